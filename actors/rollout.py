@@ -54,10 +54,7 @@ class RolloutActor:
         self._version: int | None = None
         self._epsilon = torch.ones((), device=device)
         self._generator = torch.Generator(device)
-        fixed_shapes = not config.agent.separate
-        self._play = (
-            replayable(self._play_chunk, self._generator) if fixed_shapes else self._play_chunk
-        )
+        self._play = replayable(self._play_chunk, self._generator, config.agent.has_fixed_shapes)
 
     def run(self) -> RolloutRound:
         """Send chunks for about a second, or until the stream is full."""

@@ -35,13 +35,15 @@ def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
-def replayable(step: Callable[[], T], generator: torch.Generator) -> Callable[[], T]:
+def replayable(
+    step: Callable[[], T], generator: torch.Generator, fixed_shapes: bool
+) -> Callable[[], T]:
     """On CUDA, `step` as a CUDA graph, so that its many small kernels cost one launch.
 
-    `step` must keep its shapes, draw only from `generator` and never synchronise. What it returns
-    is overwritten by the next call.
+    With `fixed_shapes`, `step` must draw only from `generator` and never synchronise, and what it
+    returns is overwritten by the next call.
     """
-    if generator.device.type != "cuda":
+    if generator.device.type != "cuda" or not fixed_shapes:
         return step
     graph, outputs, calls = torch.cuda.CUDAGraph(), list[T](), itertools.count()
     graph.register_generator_state(generator)

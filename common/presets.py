@@ -40,7 +40,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "neck.epochs": 8,
         "learner.samples_per_object": 150,
     },
-    "large": {"backbone.name": "vit_base_patch14_reg4_dinov2.lvd142m"},
+    "large": {
+        "backbone.name": "vit_base_patch14_reg4_dinov2.lvd142m",
+        "backbone.size": 392,
+        "neck.epochs": 12,
+    },
     "paper": _PAPER_PROTOCOL
     | {
         "backbone.name": "resnet18.a1_in1k",

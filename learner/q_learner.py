@@ -47,8 +47,7 @@ class QLearner:
         # A learner with one thread runs its target network on the time that the actors leave.
         is_alone = device.type == "cpu" and torch.get_num_threads() == 1
         self._beside = ThreadPoolExecutor(1) if is_alone and (os.cpu_count() or 1) > 1 else None
-        fixed_shapes = not config.agent.separate
-        self._step = replayable(self._update, self._generator) if fixed_shapes else self._update
+        self._step = replayable(self._update, self._generator, config.agent.has_fixed_shapes)
 
     def run(self, pace: Pace) -> Round:
         """Learn until it is time to publish, or the stream runs dry."""

@@ -86,6 +86,8 @@ def play(
         where = {"image": pool.image[row], "class_id": pool.class_id[row]}
         state = look(state._replace(**where, box=box, marks=marks))
 
-        seen = (before.image.int(), before.class_id.int(), *before[2:], state.glimpse)
+        # Where a search ran out of steps, nobody looked at its last box. The one before is nearest.
+        next_glimpse = torch.where(clock.age[:, None] == 0, before.glimpse, state.glimpse)
+        seen = (before.image.int(), before.class_id.int(), *before[2:], next_glimpse)
         steps.append((*seen, action.byte(), reward, target, is_first))
     return Transitions(*(torch.cat(column) for column in zip(*steps, strict=True)))

@@ -9,9 +9,6 @@ The working set's dual is a lower bound on the optimum, and the oracle's exact s
 round's primal objective an upper bound, so `gap` certifies the result.
 """
 
-from collections.abc import Mapping
-from typing import Any, Self
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,10 +51,6 @@ class Solver:
     def converged(self) -> bool:
         return self.gap <= self.tolerance
 
-    @property
-    def working_set_size(self) -> int:
-        return len(self._loss)
-
     def update(self, found: Constraints) -> None:
         """Take the oracle's answer to `weights`, from all the shards in any order, and re-solve."""
         order = np.argsort(found.example)
@@ -84,18 +77,6 @@ class Solver:
         if c < self.c:
             raise ValueError(f"C can only grow, but {c} is less than {self.c}")
         self.c, self.objective = c, np.inf
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        """A copy of everything that `from_state` needs to go on exactly as this solver would."""
-        return {name.lstrip("_"): np.array(value) for name, value in vars(self).items()}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, NDArray[Any]]) -> Self:
-        solver = cls(len(state["weights"]), state["c"].item())
-        for name, blank in vars(solver).items():
-            saved = state[name.lstrip("_")]
-            setattr(solver, name, saved.copy() if isinstance(blank, np.ndarray) else saved.item())
-        return solver
 
     def _check_complete(self, examples: NDArray[np.int64]) -> None:
         """A lost or repeated shard would make the gap a false certificate."""

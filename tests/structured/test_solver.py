@@ -91,17 +91,6 @@ def test_the_gap_brackets_the_optimum_in_every_round_and_after_raising_c():
         assert solver.converged
 
 
-def test_a_restored_solver_goes_on_identically():
-    images = small_problem()
-    solver = run(Solver(4, 100, 1e-6), images, rounds=2)
-    state = solver.state()
-    assert all(array.dtype.kind in "if" for array in state.values())
-    run(solver, images)
-    restored = run(Solver.from_state(state), images)
-    assert restored.rounds > 2
-    np.testing.assert_equal(restored.state(), solver.state())
-
-
 def test_sharding_changes_nothing(scenes):
     dimensions = scenes[0].features.cells().shape[1]
     whole, sharded = Solver(dimensions, 1), Solver(dimensions, 1)
@@ -111,7 +100,7 @@ def test_sharding_changes_nothing(scenes):
         sharded.update(
             Constraints.join([most_violated(s, 0, sharded.weights, 0.5) for s in shards])
         )
-    np.testing.assert_equal(sharded.state(), whole.state())
+    np.testing.assert_equal(vars(sharded), vars(whole))
 
 
 def test_a_lost_shard_is_refused():
