@@ -18,14 +18,11 @@ from boxseek.common.images import read_image
 from boxseek.common.presets import build_config
 from boxseek.structured.binary import train_binary
 from boxseek.structured.corpus import WordCorpus, labelled
+from boxseek.structured.course import train_structured
 from boxseek.structured.features import weight_maps
 from boxseek.structured.proposals import propose
 from boxseek.structured.recipes import WORDS
-from boxseek.structured.selection import (
-    precision_at_equal_error,
-    train_structured,
-    train_with_best_c,
-)
+from boxseek.structured.selection import train_with_best_c
 from boxseek.vision.words import assign_words, describe, learn_codebook
 
 FOLDS = 5
@@ -55,7 +52,9 @@ def main(path: str) -> None:
                 found[name] += zip(scores, hit & (hit.cumsum() == 1), strict=True)
     for name, pairs in found.items():
         scores, hits = map(np.array, zip(*pairs, strict=True))
-        show(f"{name} training", 100 * precision_at_equal_error(scores, hits, len(dataset)), "%")
+        # Precision equals recall where there are as many detections as cows.
+        kept = np.argsort(-scores, kind="stable")[: len(dataset)]
+        show(f"{name} training", 100 * hits[kept].sum() / len(dataset), "%")
 
 
 if __name__ == "__main__":

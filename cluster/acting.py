@@ -29,6 +29,7 @@ from boxseek.learner.schedules import agent_updates
 from boxseek.replay.messages import ChunkId
 
 IMAGES_A_JOB = 128
+PAPER_IMAGES_A_JOB = 32
 CLOSING_SECONDS = 12  # kept back from --minutes for the model, the report and stopping
 
 
@@ -40,12 +41,10 @@ class Evaluators:
         count = min(config.cluster.evaluation_images, len(held_out.dataset))
         spaced = slice(0, None, -(-len(held_out.dataset) // count))
         watched = replace(held_out.dataset, samples=held_out.dataset.samples[spaced])
-        arguments = (config, crew.engine.share(held_out.scenes[spaced]), watched, crew.engine.link)
-        self._workers = [
-            crew.hire("evaluator", index, Evaluator, lambda: arguments, session.plan.worker)
-            for index in range(session.plan.evaluators)
-        ]
+        scenes = crew.engine.share(held_out.scenes[spaced])
+        self._arguments = (config, scenes, watched, crew.engine.link)
         self._session, self._held_out = session, held_out
+        self._workers = [self._hire(index) for index in range(session.plan.evaluators)]
         self._due = time.monotonic() + config.cluster.evaluation_seconds / 4
         self.latest = ""
 
@@ -53,6 +52,10 @@ class Evaluators:
         return [
             Duty(worker, partial(self._start, worker), self._finish) for worker in self._workers
         ]
+
+    def _hire(self, index: int) -> Worker[Evaluator]:
+        crew, needs = self._session.crew, self._session.plan.worker
+        return crew.hire("evaluator", index, Evaluator, lambda: self._arguments, needs)
 
     def _start(self, worker: Worker[Evaluator]) -> Future[Any] | None:
         if time.monotonic() < self._due:
@@ -69,7 +72,11 @@ class Evaluators:
     def detect_all(self, parts: dict[str, dict[str, Tensor]]) -> list[dict[Mode, Detections]]:
         session, dataset, scenes = self._session, self._held_out.dataset, self._held_out.scenes
         shared = session.crew.engine.share(parts)
-        each = IMAGES_A_JOB if session.config.agent.starts == "seeds" else 16
+        each = IMAGES_A_JOB
+        if session.config.agent.starts == "paper":
+            # Every class in every image takes 200 steps, which repays filling the empty places.
+            self._workers += map(self._hire, range(len(self._workers), session.plan.encoders))
+            each = PAPER_IMAGES_A_JOB
 
         def submit(worker: Worker[Evaluator], rows: Sequence[int]) -> Future[list[Any]]:
             sizes = [(dataset[row].width, dataset[row].height) for row in rows]
@@ -96,7 +103,9 @@ class _Actor:
             first = ChunkId(index, session.next_incarnation(), self._sequence)
             return session.config, scenes, objects, session.crew.engine.link, first
 
-        worker = session.crew.hire("actor", index, RolloutActor, arguments, session.plan.worker)
+        plan = session.plan
+        needs = plan.worker if session.config.uses_neck else plan.crop_actor
+        worker = session.crew.hire("actor", index, RolloutActor, arguments, needs)
         self.duty = Duty(
             worker, lambda: session.crew.submit(worker, RolloutActor.run), self._finish
         )

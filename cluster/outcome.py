@@ -67,7 +67,7 @@ def keep(session: Session, inputs: Inputs, outcome: Outcome) -> None:
     )
     StoredModel(card, outcome.parts).save(folder.model)
 
-    summary = Result.of(dataset, final).to_json()
+    summary = Result.of(dataset, final, scores["final"]).to_json()
     summary["boxes"] = {kind: one.to_json() for kind, one in scores.items() if kind != "final"}
     write_atomically(folder.scores, json.dumps(summary, indent=2) + "\n")
     paths = [str(sample.path.absolute()) for sample in dataset]

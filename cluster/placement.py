@@ -1,7 +1,7 @@
 """How many of each role a run gets, and whether the cluster has room for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from boxseek.cluster.engine import Needs
 from boxseek.common.config import ClusterSettings
@@ -20,6 +20,11 @@ class Plan:
     worker: Needs
     learner: Needs
     lone_learner: Needs  # while nothing else works, it takes more threads
+
+    @property
+    def crop_actor(self) -> Needs:
+        """Actors that run a CNN keep the learner waiting, so they share out its threads."""
+        return replace(self.worker, threads=max(1, self.lone_learner.threads // self.actors))
 
     def __str__(self) -> str:
         return f"{self.encoders} encoding, {self.actors} acting, {self.evaluators} evaluating"

@@ -22,8 +22,10 @@ def area(boxes: Array) -> Array:
 
 def intersection(a: Array, b: Array) -> Array:
     """Shared area of boxes that broadcast against each other: [..., 4] -> [...]."""
-    sides = (a[..., 2:].clip(max=b[..., 2:]) - a[..., :2].clip(min=b[..., :2])).clip(min=0)
-    product: Array = sides[..., 0] * sides[..., 1]
+    # One axis at a time, because an innermost loop of two is several times slower.
+    width = a[..., 2].clip(max=b[..., 2]) - a[..., 0].clip(min=b[..., 0])
+    height = a[..., 3].clip(max=b[..., 3]) - a[..., 1].clip(min=b[..., 1])
+    product: Array = width.clip(min=0) * height.clip(min=0)
     return product
 
 
@@ -47,13 +49,10 @@ def suppress(
 ) -> NDArray[np.intp]:
     """Greedy non-maximum suppression within each group. Returns the kept indices, best first."""
     order = np.argsort(-scores, kind="stable")
-    keep = np.ones(len(order), dtype=bool)
-    for group in np.unique(groups):
-        members = order[groups[order] == group]
-        apart = pairwise_iou(boxes[members], boxes[members]) <= limit
-        alive = np.ones(len(members), dtype=bool)
-        for rank in range(len(members)):
-            if alive[rank]:
-                alive[rank + 1 :] &= apart[rank, rank + 1 :]
-        keep[members] = alive
+    left, keep = order[np.argsort(groups[order], kind="stable")], np.zeros(len(order), bool)
+    # Every group keeps its best box in the same round, so no table of all pairs is ever made.
+    while len(left):
+        best = left[np.searchsorted(groups[left], groups[left])]
+        keep[best] = True
+        left = left[(left != best) & (iou(boxes[left], boxes[best]) <= limit)]
     return order[keep[order]]

@@ -1,4 +1,4 @@
-"""Finding image files, and decoding them to upright RGB."""
+"""Image files, decoded to upright RGB."""
 
 import io
 import os
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxseek.common.errors import DataError
+from boxseek.common.walking import find_files
 
 MAX_PIXELS = 160_000_000
 MAX_IMAGE_BYTES = 512 * 2**20
-MAX_FOLDER_DEPTH = 32
 
 _FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
@@ -105,30 +105,6 @@ def square_pixels(image: Image.Image, size: int) -> NDArray[np.uint8]:
 def find_images(folder: Path) -> list[Path]:
     """The image files among `find_files(folder)`."""
     return [path for path in find_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
-
-
-def find_files(folder: Path) -> list[Path]:
-    """Every file under `folder`, sorted, without hidden ones and macOS's archive litter."""
-    return list(_walk(Path(folder), ()))
-
-
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
-    target = folder.resolve()
-    if target in ancestors:  # a link back up the tree
-        return
-    if len(ancestors) > MAX_FOLDER_DEPTH:
-        raise DataError(f"{folder}: folders nest over {MAX_FOLDER_DEPTH} deep. Flatten them.")
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise DataError(f"{folder}: can't be listed ({error.strerror}).") from error
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
-            continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, (*ancestors, target))
-        elif entry.is_file():
-            yield folder / entry.name
 
 
 @contextmanager

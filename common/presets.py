@@ -59,8 +59,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learner.batch": 128,
         "learner.learning_rate": 0.01,
         "learner.weight_decay": 1e-4,
+        "learner.gamma": 0.5,
         "scorer.images": 60,
         "cluster.evaluation_images": 16,
+        "cluster.evaluation_seconds": 900,
     },
     "paper-fast": _PAPER_PROTOCOL
     | {
@@ -69,7 +71,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "agent.hidden": 192,
         "rollout.episodes": 1024,
         "replay.capacity": 400_000,
-        "replay.samples_per_insert": 1.5,
+        "replay.samples_per_insert": 2,
+        "learner.gamma": 0.3,
         "learner.batch": 1536,
         "learner.target_every": 50,
         "cluster.evaluation_images": 64,

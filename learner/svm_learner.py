@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.errors import RunError
+from boxseek.structured.course import Course
 from boxseek.structured.oracle import Constraints
-from boxseek.structured.selection import Course
 
 
 class SolverLost(RunError):

@@ -1,7 +1,8 @@
 """The paper's observer: a frozen CNN on the warped box, with crosses over what was found."""
 
 import copy
-from functools import cached_property
+from collections.abc import Hashable
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -12,11 +13,13 @@ from boxseek.agent.actions import one_hot_history
 from boxseek.agent.process import State
 from boxseek.common.config import AgentSettings
 from boxseek.common.errors import ModelError
+from boxseek.common.threads import map_on_cores
 from boxseek.vision.backbone import PIXEL_MEAN, PIXEL_STD
 
 CONTEXT = 16 / (224 - 2 * 16)  # each side gains 16 pixels of the 224
 BAR = 0.18  # of a mark's side, so that its two bars cover a third of it
-CPU_CROPS_AT_ONCE = 16
+CPU_CROPS_AT_ONCE = 4
+MOST_REMEMBERED = 100_000  # glimpses, of about 2 kB each
 
 
 def build_cnn(name: str, weights: dict[str, Tensor] | None = None) -> nn.Module:
@@ -62,12 +65,9 @@ class CropObserver:
         dtype: torch.dtype,
     ) -> None:
         """pictures: [images, side, side, 3] uint8."""
-        self._pictures, self._weights, self._settings, self._dtype = (
-            pictures,
-            weights,
-            settings,
-            dtype,
-        )
+        self._pictures, self._weights = pictures, weights
+        self._settings, self._dtype = settings, dtype
+        self._seen: dict[Hashable, Tensor] = {}
         self._mean, self._deviation = (
             torch.tensor(values, device=pictures.device)[:, None, None]
             for values in (PIXEL_MEAN, PIXEL_STD)
@@ -75,16 +75,28 @@ class CropObserver:
 
     def on(self, scenes: Tensor) -> "CropObserver":
         other = copy.copy(self)
-        other._cnn, other._pictures = self._cnn, scenes
+        other._cnn, other._pictures, other._seen = self._cnn, scenes, {}
         return other
 
-    @torch.no_grad()
     def look(self, state: State) -> State:
-        rows = torch.arange(len(state.box), device=state.box.device)
-        parts = rows.split(len(rows) if rows.is_cuda else CPU_CROPS_AT_ONCE)
-        features = torch.cat([self._cnn(self._normalised(state.rows(part))) for part in parts])
-        # Centred and scaled, since rectified features are all positive and slow SGD down.
-        return state._replace(glimpse=F.layer_norm(features, features.shape[1:]).half())
+        """Boxes are cut at whole pixels, so a search that comes back to one needs no CNN."""
+        side = self._pictures.shape[1]
+        box, marks = ((part * side).round() / side for part in (state.box, state.marks))
+        keys = [
+            (image, tuple(edges), frozenset(map(tuple, crosses)))
+            for image, edges, crosses in zip(
+                state.image.tolist(), box.tolist(), marks.tolist(), strict=True
+            )
+        ]
+        if len(self._seen) > MOST_REMEMBERED:
+            self._seen.clear()
+        if new := {key: row for row, key in enumerate(keys) if key not in self._seen}:
+            rows = torch.tensor(list(new.values()), device=box.device)
+            parts = rows.split(len(rows) if rows.is_cuda else CPU_CROPS_AT_ONCE)
+            states = map(state._replace(box=box, marks=marks).rows, parts)
+            glimpses = map_on_cores(partial(self._glimpses, self._cnn), states)
+            self._seen.update(zip(new, torch.cat(list(glimpses)), strict=True))
+        return state._replace(glimpse=torch.stack([self._seen[key] for key in keys]))
 
     def __call__(self, state: State) -> Tensor:
         return torch.cat([state.glimpse, one_hot_history(state.history)], dim=1).to(self._dtype)
@@ -95,18 +107,26 @@ class CropObserver:
         stops = (torch.arange(size, device=state.box.device) + 0.5) / size
         stops = stops * (1 + 2 * CONTEXT) - CONTEXT
         x, y = torch.lerp(state.box[:, :2, None], state.box[:, 2:, None], stops).unbind(dim=1)
-        grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=-1)
-        pictures = self._pictures[state.image].permute(0, 3, 1, 2) - self._mean
-        crops = F.grid_sample(pictures, 2 * grid - 1, align_corners=False) + self._mean
-        return crops.masked_fill_(under_crosses(x, y, state.marks)[:, None], 0)
+        grid = torch.stack(torch.broadcast_tensors(2 * x[:, None] - 1, 2 * y[:, :, None] - 1), -1)
+        pictures = self._pictures.index_select(0, state.image).permute(0, 3, 1, 2)
+        pictures = pictures.contiguous().float().sub_(self._mean)
+        crops = F.grid_sample(pictures, grid, align_corners=False).add_(self._mean)
+        return crops.mul_(~under_crosses(x, y, state.marks)[:, None])
 
-    def _normalised(self, state: State) -> Tensor:
-        crops = (self.crops(state) - self._mean) / self._deviation
-        return crops.to(self._dtype, memory_format=torch.channels_last)
+    @torch.no_grad()
+    def _glimpses(self, cnn: nn.Module, state: State) -> Tensor:
+        crops = self.crops(state).sub_(self._mean).div_(self._deviation)
+        features = cnn(crops.to(self._dtype, memory_format=torch.channels_last))
+        # Centred and scaled, since rectified features are all positive and slow SGD down.
+        return F.layer_norm(features, features.shape[1:]).half()
 
     @cached_property
     def _cnn(self) -> nn.Module:
         cnn: Any = build_cnn(self._settings.crop_network, self._weights)
+        if type(cnn).__name__ == "ResNet":  # not every timm model can be traced
+            from torch.fx.experimental.optimization import fuse
+
+            cnn = fuse(cnn)  # folds batch norm into the convolutions
         moved: nn.Module = cnn.to(
             self._pictures.device, self._dtype, memory_format=torch.channels_last
         )

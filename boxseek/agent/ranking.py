@@ -49,8 +49,12 @@ def rank(
 
 
 def proposal_order(attended: Attended) -> NDArray[np.intp]:
-    """The paper's ranking of regions as proposals: triggers first, and then by Q-value."""
-    return np.lexsort((-attended.q.max(axis=1), attended.action != TRIGGER))
+    """The paper's ranking of regions as proposals: triggers first, and then by Q-value.
+
+    A region that was attended several times is listed once.
+    """
+    order = np.lexsort((-attended.q.max(axis=1), attended.action != TRIGGER))
+    return order[np.sort(np.unique(attended.box[order], axis=0, return_index=True)[1])]
 
 
 def _with_offsets(attended: Attended) -> NDArray[np.float32]:

@@ -46,11 +46,8 @@ def search(
     """Search once from each seed or, from the paper's starts, over and over for `search.steps`."""
     process, again = Process(config.agent, seeds.box.device), config.agent.starts == "paper"
     state = State.begin(seeds.image, seeds.class_id, seeds.box, config.agent)
-    seed, clock, steps = (
-        torch.arange(len(seeds.box), device=seeds.box.device),
-        Clock.begin(state),
-        [],
-    )
+    seed = torch.arange(len(seeds.box), device=seeds.box.device)
+    clock, steps = Clock.begin(state), []
     for _ in range(config.search.steps):
         count = len(seed)
         padded = judge(state.rows(rounded_up(torch.arange(count, device=seed.device))))

@@ -8,7 +8,9 @@ from urllib.parse import unquote
 
 from boxseek.common.errors import DataError
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
-from boxseek.data.layout import Layout, absolute, assign_splits, split_in
+from boxseek.data.layout import Layout, absolute
+from boxseek.data.naming import split_in
+from boxseek.data.pairing import assign_splits
 from boxseek.data.parsing import mentions, read_json, to_flag, to_number
 from boxseek.data.problems import Fault, Problem
 

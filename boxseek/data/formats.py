@@ -7,7 +7,8 @@ from typing import Protocol
 from boxseek.common.errors import DataError
 from boxseek.data import coco, pascal_text, voc, yolo
 from boxseek.data.labels import Annotations
-from boxseek.data.layout import Layout, images_without_labels
+from boxseek.data.layout import Layout
+from boxseek.data.pairing import images_without_labels
 from boxseek.data.problems import Fault, Problem, some
 
 

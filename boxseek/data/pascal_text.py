@@ -5,7 +5,8 @@ from pathlib import Path
 
 from boxseek.common.errors import DataError
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
-from boxseek.data.layout import Layout, assign_splits, pair_with_images
+from boxseek.data.layout import Layout
+from boxseek.data.pairing import assign_splits, pair_with_images
 from boxseek.data.parsing import mentions, read_lines, to_number
 
 NAME = "PASCAL 1.00 text"

@@ -12,7 +12,8 @@ import numpy as np
 from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
 from boxseek.data.dataset import Dataset, class_key
-from boxseek.data.layout import shared_start, stem_key
+from boxseek.data.layout import shared_start
+from boxseek.data.naming import stem_key
 from boxseek.data.parsing import read_json, to_number
 from boxseek.data.problems import some
 

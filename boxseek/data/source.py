@@ -8,7 +8,8 @@ from boxseek.data.cleaning import clean
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.data.download import fetch_voc2007
 from boxseek.data.formats import read_annotations
-from boxseek.data.layout import absolute, split_name
+from boxseek.data.layout import absolute
+from boxseek.data.naming import split_name
 from boxseek.data.problems import Fault, Problem, some, summarise
 from boxseek.data.splits import complete_splits, without
 

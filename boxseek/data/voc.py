@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from boxseek.common.errors import DataError
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
-from boxseek.data.layout import Layout, assign_splits, pair_with_images
+from boxseek.data.layout import Layout
+from boxseek.data.pairing import assign_splits, pair_with_images
 from boxseek.data.parsing import mentions, read_xml, to_flag, to_number
 
 NAME = "VOC XML"

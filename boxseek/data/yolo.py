@@ -9,14 +9,9 @@ from typing import Any
 from boxseek.common.errors import DataError
 from boxseek.common.images import find_images
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
-from boxseek.data.layout import (
-    Layout,
-    absolute,
-    assign_splits,
-    images_without_labels,
-    pair_with_images,
-    split_name,
-)
+from boxseek.data.layout import Layout, absolute
+from boxseek.data.naming import split_name
+from boxseek.data.pairing import assign_splits, images_without_labels, pair_with_images
 from boxseek.data.parsing import mentions, read_lines, read_yaml, to_number
 from boxseek.data.problems import Fault, Problem, some
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from boxseek.common.detections import Detections
 from boxseek.data.dataset import Dataset
-from boxseek.evaluation.average_precision import score
+from boxseek.evaluation.average_precision import Scores, score
 from boxseek.evaluation.coco import coco_ap
 
 
@@ -24,8 +24,11 @@ class Result:
     boxes: dict[str, dict[str, Any]] = field(default_factory=dict)  # triggered and attended
 
     @classmethod
-    def of(cls, dataset: Dataset, detections: Sequence[Detections]) -> Self:
-        voc, coco = score(dataset, detections).to_json(), coco_ap(dataset, detections)
+    def of(
+        cls, dataset: Dataset, detections: Sequence[Detections], scores: Scores | None = None
+    ) -> Self:
+        """`scores` are those of the same detections, where the caller has them already."""
+        voc, coco = (scores or score(dataset, detections)).to_json(), coco_ap(dataset, detections)
         return cls(**voc, split=dataset.split, images=len(dataset), coco=coco)
 
     def to_json(self) -> dict[str, Any]:

@@ -7,8 +7,9 @@ image's features. In the order of use:
     subwindow    the exact best box of a weight map
     oracle       the most violated constraints of a shard of images
     solver       the working set, its quadratic program and the duality gap
+    course       the solver over a rising range of C
     binary       the baseline: an ordinary SVM on true boxes and sampled background
-    selection    C by cross-validation, and precision at the equal error rate
+    selection    C by cross-validation
     proposals    several boxes for each image and class
     histograms   what the reranker sees of a box
     reranker     a χ² SVM that gives each of those boxes its confidence

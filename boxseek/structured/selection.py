@@ -1,4 +1,4 @@
-"""Training over a range of C, its choice by cross-validation, and the paper's measure."""
+"""Choosing C by cross-validation."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,56 +7,10 @@ from numpy.typing import NDArray
 
 from boxseek.common.boxes import iou
 from boxseek.structured.features import LabelledImage, weight_maps
-from boxseek.structured.oracle import Constraints, most_violated
-from boxseek.structured.solver import Solver
 from boxseek.structured.subwindow import best_subwindow
 
 # Trains on the images, and returns weights for each of the settings being compared.
 Trainer = Callable[[Sequence[LabelledImage]], Sequence[NDArray[np.float64]]]
-
-MAX_ROUNDS = 200
-
-
-class Course:
-    """Solves for each C in ascending order, warm-starting each from the one before.
-
-    while not course.done:
-        course.update(most_violated(images, class_id, course.solver.weights))
-    """
-
-    def __init__(self, dimensions: int, c_values: Sequence[float], tolerance: float) -> None:
-        self.solver = Solver(dimensions, c_values[0], tolerance)
-        self.trained: list[NDArray[np.float64]] = []
-        self.objective, self.gap = np.inf, 1.0  # of the latest round
-        self._c_values, self._rounds = c_values, 0
-
-    @property
-    def done(self) -> bool:
-        return len(self.trained) == len(self._c_values)
-
-    def update(self, found: Constraints, *, last: bool = False) -> None:
-        """With `last`, the present C ends as soon as it has any weights, whatever its gap."""
-        solver = self.solver
-        solver.update(found)
-        self.objective, self.gap, self._rounds = solver.objective, solver.gap, self._rounds + 1
-        if solver.converged or self._rounds >= MAX_ROUNDS or (last and solver.best_weights.any()):
-            self.trained.append(solver.best_weights)
-            self._rounds = 0
-            if not self.done:
-                solver.raise_c(self._c_values[len(self.trained)])
-
-
-def train_structured(
-    images: Sequence[LabelledImage],
-    class_id: int,
-    c_values: Sequence[float],
-    tolerance: float = 0.01,
-) -> list[NDArray[np.float64]]:
-    """Weights [D] for each C, in one process."""
-    course = Course(images[0].features.cells().shape[1], c_values, tolerance)
-    while not course.done:
-        course.update(most_violated(images, class_id, course.solver.weights))
-    return course.trained
 
 
 def train_with_best_c(
@@ -100,15 +54,3 @@ def cross_validate(
             boxes = [best_subwindow(values)[0] for values in weight_maps(image.features, weights)]
             overlaps.append([iou(box, truths).max() for box in boxes])
     return np.asarray(np.mean(overlaps, axis=0))
-
-
-def precision_at_equal_error(
-    scores: NDArray[np.floating], hit: NDArray[np.bool_], objects: int
-) -> float:
-    """Precision where it equals recall, which is with as many detections as there are objects.
-
-    scores, hit: [N], for the detections of all images; a second one of an object is no hit.
-    """
-    if objects < 1:
-        raise ValueError("the equal error rate is undefined without objects")
-    return float(hit[np.argsort(-scores, kind="stable")[:objects]].sum() / objects)

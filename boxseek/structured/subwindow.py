@@ -156,42 +156,21 @@ def _split(boxes: BoxSet) -> tuple[BoxSet, BoxSet]:
     widest = max(l1 - l0, t1 - t0, r1 - r0, b1 - b0)
     if widest == t1 - t0:
         cut = (t0 + t1) // 2
-        return (l0, l1, t0, cut, r0, r1, b0, b1), (
-            l0,
-            l1,
-            cut + 1,
-            t1,
-            r0,
-            r1,
-            max(b0, cut + 2),
-            b1,
-        )
-    if widest == b1 - b0:
+        low = (l0, l1, t0, cut, r0, r1, b0, b1)
+        high = (l0, l1, cut + 1, t1, r0, r1, max(b0, cut + 2), b1)
+    elif widest == b1 - b0:
         cut = (b0 + b1) // 2
-        return (l0, l1, t0, min(t1, cut - 1), r0, r1, b0, cut), (
-            l0,
-            l1,
-            t0,
-            t1,
-            r0,
-            r1,
-            cut + 1,
-            b1,
-        )
-    if widest == l1 - l0:
+        low = (l0, l1, t0, min(t1, cut - 1), r0, r1, b0, cut)
+        high = (l0, l1, t0, t1, r0, r1, cut + 1, b1)
+    elif widest == l1 - l0:
         cut = (l0 + l1) // 2
-        return (l0, cut, t0, t1, r0, r1, b0, b1), (
-            cut + 1,
-            l1,
-            t0,
-            t1,
-            max(r0, cut + 2),
-            r1,
-            b0,
-            b1,
-        )
-    cut = (r0 + r1) // 2
-    return (l0, min(l1, cut - 1), t0, t1, r0, cut, b0, b1), (l0, l1, t0, t1, cut + 1, r1, b0, b1)
+        low = (l0, cut, t0, t1, r0, r1, b0, b1)
+        high = (cut + 1, l1, t0, t1, max(r0, cut + 2), r1, b0, b1)
+    else:
+        cut = (r0 + r1) // 2
+        low = (l0, min(l1, cut - 1), t0, t1, r0, cut, b0, b1)
+        high = (l0, l1, t0, t1, cut + 1, r1, b0, b1)
+    return low, high
 
 
 @inlined

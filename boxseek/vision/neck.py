@@ -1,7 +1,7 @@
 """A small trained network between the frozen backbone and the agent.
 
 DINOv2's tokens say what each patch shows. The agent also needs to know which object a patch
-belongs to and how far that reaches, in few enough channels to read 49 of them at every step.
+belongs to and how far that reaches, in few enough channels to read 25 cells at every step.
 """
 
 import torch

@@ -24,6 +24,7 @@ SALIENT_POINTS = 1000
 RANDOM_POINTS = 1000
 KEYPOINT_SIZES = (2.0, 6.0)  # OpenCV describes a patch six times as wide as the keypoint
 KMEANS_ITERATIONS = 8
+POINTS_AT_ONCE = 512  # so that their scores stay in the processor's cache
 
 
 class Descriptors(NamedTuple):
@@ -85,10 +86,13 @@ def assign_words(
     described: Descriptors, codebook: NDArray[np.float32], grid: int
 ) -> NDArray[np.int32]:
     """[P, 3] of (column, row, nearest word), on a grid × grid lattice over the picture."""
-    closeness = _hellinger(described.sift) @ codebook.T
-    closeness -= (codebook**2).sum(axis=1) / 2
+    # The nearest word has the largest x · w − |w|² / 2. A last column of ones brings that term in.
+    points = np.pad(_hellinger(described.sift), ((0, 0), (0, 1)), constant_values=1)
+    words = np.vstack([codebook.T, -(codebook**2).sum(axis=1) / 2])
+    parts = np.array_split(points, -(-len(points) // POINTS_AT_ONCE))
+    nearest = np.concatenate([(part @ words).argmax(axis=1) for part in parts])
     cell = (described.position * grid).clip(max=grid - 1)
-    return np.column_stack([cell, closeness.argmax(axis=1)]).astype(np.int32)
+    return np.column_stack([cell, nearest]).astype(np.int32)
 
 
 def _hellinger(sift: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -40,7 +40,8 @@ def test_a_search_restarts_in_each_corner_in_turn_for_200_steps(action, period):
 def test_proposals_go_by_q_value_with_triggers_first():
     attended = attend(lambda q: torch.randint(9, (len(q),)))
     order = proposal_order(attended)
-    triggers = (attended.action == TRIGGER).sum()
+    assert len(order) == len(np.unique(attended.box, axis=0)) < len(attended.box)
+    triggers = len(np.unique(attended.box[attended.action == TRIGGER], axis=0))
     assert triggers and (attended.action[order[:triggers]] == TRIGGER).all()
     assert (np.diff(attended.q[order[triggers:]].max(axis=1)) <= 0).all()
 
@@ -76,6 +77,21 @@ def test_a_crop_has_16_pixels_of_context_and_black_crosses():
     torch.testing.assert_close(observer.crops(state)[0, 0], expected, atol=0.1, rtol=0)
     state.marks[0, 0] = box
     assert observer.crops(state)[0, :, 112, 20].tolist() == [0, 0, 0]
+
+
+def test_a_box_that_comes_back_is_not_looked_at_again_until_it_is_marked():
+    settings = build_config("paper", overrides={"agent.crop_network": "test_resnet"}).agent
+    weights, boxes = timm.create_model("test_resnet").state_dict(), torch.tensor(CORNERS)
+    pictures = torch.randint(256, (2, 1, 64, 64, 3), dtype=torch.uint8)
+    observer, cropped = CropObserver(pictures[0], weights, settings, torch.float32), []
+    observer._cnn.register_forward_hook(lambda _, crops, __: cropped.extend(crops[0]))
+    state = State.begin(torch.zeros(4).long(), torch.zeros(4).long(), boxes, settings)
+    first = observer.look(state).glimpse
+    assert torch.equal(observer.look(state._replace(box=boxes + 1e-4)).glimpse, first)
+    assert len(cropped) == 4
+    state.marks[2, 0] = boxes[2]
+    assert (observer.look(state).glimpse != first).any(dim=1).tolist() == [0, 0, 1, 0]
+    assert (observer.on(pictures[1]).look(state).glimpse != first).any(dim=1).all()
 
 
 def test_each_class_has_a_network_of_its_own():

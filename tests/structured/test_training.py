@@ -6,11 +6,12 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from boxseek.common.boxes import iou, pairwise_iou
 from boxseek.structured.binary import sample_negatives, train_binary
 from boxseek.structured.chi_squared import chi_squared
+from boxseek.structured.course import train_structured
 from boxseek.structured.features import snap
 from boxseek.structured.model import StructuredModel
 from boxseek.structured.proposals import Search, propose
 from boxseek.structured.recipes import DENSE, WORDS, finish_class
-from boxseek.structured.selection import cross_validate, precision_at_equal_error, train_structured
+from boxseek.structured.selection import cross_validate
 
 
 def trained(images, recipe, class_ids=(0, 1)):
@@ -99,9 +100,3 @@ def test_snapping_keeps_every_box_inside_and_not_empty():
 def test_chi_squared_agrees_with_scikit_learn():
     a, b = np.split(np.random.default_rng(0).normal(size=(50, 20)).clip(0).astype("f4"), [7])
     np.testing.assert_allclose(chi_squared(a, b), -additive_chi2_kernel(a, b), rtol=1e-4)
-
-
-def test_precision_at_equal_error():
-    scores, hit = np.array([0.1, 0.9, 0.8, 0.7, 0.6]), np.array([True, True, False, True, True])
-    assert precision_at_equal_error(scores, hit, objects=4) == 0.75
-    assert precision_at_equal_error(scores[:2], hit[:2], objects=4) == 0.5
