@@ -1,5 +1,7 @@
 """The command line. Each verb imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import redirect_stdout
@@ -202,6 +204,9 @@ def report(run: Path, /, *, backbone: Backbone = None) -> None:
 
 def main() -> None:
     os.environ.update(patient_threads())
+    # Importing torch makes a million lasting objects, which the collector would walk many times.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(sys.argv[1:])
     except BoxseekError as error:

@@ -1,13 +1,17 @@
 """The engine that gives each role its own Ray actor, with Redis between them."""
 
 import logging
+import re
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
 
 import ray
 import torch
+from ray._private.services import canonicalize_bootstrap_address
 from ray._private.state import available_resources_per_node
 from ray.exceptions import RayError, RayTaskError
 
@@ -16,6 +20,8 @@ from boxseek.common.errors import BoxseekError, ServiceError
 from boxseek.replay.link import Link
 
 T = TypeVar("T")
+
+CONNECT_SECONDS = 20
 
 
 class RayEngine:
@@ -54,8 +60,11 @@ def joined_cluster(address: str) -> Iterator[None]:
         yield
         return
     try:
+        if re.fullmatch(r"[^/]+:\d+", address):  # Ray itself would go on trying for minutes
+            head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
+            socket.create_connection((head.hostname, head.port or 0), CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError, RayError) as error:
+    except (OSError, ValueError, RuntimeError, RayError) as error:
         raise ServiceError(
             f"Ray at {address} can't be reached ({error}). Check --address, or leave it out to "
             "run on this machine."

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from tests.support import set_flags
+import skimage.data
+from PIL import Image
 
 REPOSITORY = Path(__file__).parents[1]
 SOURCES = ("boxseek", "actors", "cluster", "common", "learner", "replay")
@@ -76,18 +76,18 @@ def test_a_git_url_installs_the_same_files(checkout, from_wheel, tmp_path):
     assert install(f"git+{checkout.as_uri()}", tmp_path) == from_wheel[1]
 
 
-def test_the_installed_package_imports_trains_and_predicts(
-    from_wheel, shapes, tiny_settings, tmp_path
-):
+def test_the_installed_package_imports_runs_the_demo_and_predicts(from_wheel, tmp_path):
     site, _ = from_wheel
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PATH": ""}}
     modules = run(sys.executable, "-c", IMPORT_EVERYTHING, **elsewhere).splitlines()
     assert len(modules) > 50 and all(Path(module).is_relative_to(site) for module in modules)
 
     command = site / "bin" / "boxseek"
-    run(command, "train", shapes, "--out", "run", *set_flags(tiny_settings), **elsewhere)
-    photo = shapes / "JPEGImages" / "val_000001.jpg"
-    found = run(
-        command, "predict", photo, "--model", "run", "--confidence=0", "--json", **elsewhere
-    )
-    assert json.loads(found)
+    result = json.loads(run(command, "demo", "--json", **elsewhere))
+    assert result["map"] >= 0.85
+    assert result["boxes"]["triggered"]["map"] >= 0.75, "the agent, not the seeds, finds the boxes"
+    assert (tmp_path / "runs/demo-1/report.html").exists()
+
+    Image.fromarray(skimage.data.chelsea()).save(tmp_path / "photo.jpg")
+    found = json.loads(run(command, "predict", "photo.jpg", "--json", **elsewhere))
+    assert [one["class"] for one in found] == ["cat"]

@@ -56,4 +56,6 @@ def train_binary(
             "and the training images lack one of the two. Add images, or train the structured SVM."
         )
     features = sparse.vstack(pooled)
-    return [LinearSVC(C=c, dual=False).fit(features, labels).coef_[0] for c in c_values]
+    # The tolerance is LIBLINEAR's own default. scikit-learn's is a hundredth of that, and slow.
+    svms = (LinearSVC(C=c, dual=False, tol=0.01) for c in c_values)
+    return [svm.fit(features, labels).coef_[0] for svm in svms]

@@ -35,9 +35,3 @@ def test_fp32_and_bf16_find_the_same():
         assert a.class_id.tolist() == b.class_id.tolist() != []
         assert iou(a.xyxy, b.xyxy).min() > 0.95
         assert a.confidence == pytest.approx(b.confidence, abs=0.05)
-
-
-def test_the_demo_learns(tmp_path):
-    result = boxseek.demo(tmp_path / "run", engine="inline", quiet=True)
-    assert result.map >= 0.85
-    assert result.boxes["triggered"]["map"] >= 0.75, "the agent, not the seeds, finds the boxes"

@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import socket
 
 import psutil
 import pytest
 
 import boxseek
+from boxseek.cluster.private_ray import loopback_settings
 from tests.support import logged, wait_until
 
 
@@ -78,3 +80,12 @@ def test_the_api_gives_its_caller_the_environment_back(shapes, tiny_settings, tm
         assert dict(os.environ) == before
         assert signal.getsignal(signal.SIGTERM) == handler
     wait_until(lambda: all(map(is_gone, psutil.Process().children(recursive=True))), 30)
+
+
+def test_an_address_where_no_ray_listens_is_refused(shapes, tiny_settings, tmp_path):
+    with socket.socket() as unused, loopback_settings(tmp_path):
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(boxseek.BoxseekError, match=f"Ray at {address} can't be reached"):
+            boxseek.train(shapes, tmp_path / "run", settings=tiny_settings, address=address)
+    assert not (tmp_path / "run").exists()
