@@ -29,7 +29,6 @@ from boxseek.learner.schedules import agent_updates
 from boxseek.replay.messages import ChunkId
 
 IMAGES_A_JOB = 128
-PAPER_IMAGES_A_JOB = 32
 CLOSING_SECONDS = 12  # kept back from --minutes for the model, the report and stopping
 
 
@@ -76,7 +75,7 @@ class Evaluators:
         if session.config.agent.starts == "paper":
             # Every class in every image takes 200 steps, which repays filling the empty places.
             self._workers += map(self._hire, range(len(self._workers), session.plan.encoders))
-            each = PAPER_IMAGES_A_JOB
+            each = 32 if session.config.uses_neck else max(1, 16 // scenes.classes)
 
         def submit(worker: Worker[Evaluator], rows: Sequence[int]) -> Future[list[Any]]:
             sizes = [(dataset[row].width, dataset[row].height) for row in rows]
