@@ -1,6 +1,8 @@
 """What the benchmarks share: a clock, a table, and generated inputs of VOC's shape."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 
@@ -24,6 +26,12 @@ def median_seconds(work: Callable[[], object], repeats: int = 5, warm_ups: int =
             torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
     return statistics.median(times[warm_ups:])
+
+
+def wall_seconds(*command: object) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 def show(name: str, value: float, unit: str, note: str = "") -> None:

@@ -7,10 +7,7 @@ PHOTOS is a folder of JPEGs of about 500 px, such as VOC's.
 
 import argparse
 import itertools
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,7 +15,7 @@ import torch
 from PIL import Image
 
 import boxseek
-from benchmarks.common import median_seconds, show
+from benchmarks.common import median_seconds, show, wall_seconds
 from benchmarks.peer_detectors import PEERS, load_peer
 from boxseek.common.images import find_images
 from boxseek.common.threads import map_on_cores
@@ -30,12 +27,6 @@ DISTINCT_PHOTOS = 20
 def median_each(detect: Callable[[Path], object], files: Sequence[Path]) -> float:
     turn = itertools.cycle(files)
     return median_seconds(lambda: detect(next(turn)), repeats=len(files))
-
-
-def wall_seconds(*command: object) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
-    return time.perf_counter() - started
 
 
 def make_folders(photos: Path, folder: Path, count: int) -> dict[str, list[Path]]:

@@ -90,6 +90,8 @@ def _tinted(picture: Image.Image, values: Map) -> Image.Image:
 
 
 def _contoured(picture: Image.Image, values: Map) -> Image.Image:
+    # A small object's peak would be lost beside the very low scores of large boxes.
+    values = values.clip(min=-values.max()) if values.max() > 0 else values
     height = ((_stretched(values, picture) - values.min()) / (np.ptp(values) or 1)).clip(0, 1)
     band = np.minimum(np.floor(height * LEVELS), LEVELS - 1)
     edge = (np.gradient(band, axis=0) != 0) | (np.gradient(band, axis=1) != 0)
