@@ -136,7 +136,7 @@ def train_agent(session: Session, inputs: Inputs) -> Outcome:
     # Searching and scoring an image take about three times as long as mapping it did.
     scoring = 3 * state["stage_seconds"]["map"] * len(held_out.dataset) / len(inputs.keys)
     if state.get("agent", {}).get("progress") != 1:
-        _learn(session, train, evaluators, scoring)
+        _learn(session, train, evaluators, scoring, inputs.head_start.get("agent", {}))
     trained = ["neck", "agent"] if config.uses_neck else ["agent"]
     parts = {stage: half_precision(state[stage]["network"]) for stage in trained}
     if config.agent.separate:
@@ -145,7 +145,13 @@ def train_agent(session: Session, inputs: Inputs) -> Outcome:
     return Outcome(parts, held_out.dataset, found, state["agent"]["updates"])
 
 
-def _learn(session: Session, train: Mapped, evaluators: Evaluators, scoring: float) -> None:
+def _learn(
+    session: Session,
+    train: Mapped,
+    evaluators: Evaluators,
+    scoring: float,
+    start: dict[str, Tensor],
+) -> None:
     """Leaves the learner's state in `session.state["agent"]`. `scoring` is the seconds to spare."""
     config, crew, state = session.config, session.crew, session.state
     scenes, objects = crew.engine.share(train.scenes), Objects.of(train.dataset.samples)
@@ -153,11 +159,11 @@ def _learn(session: Session, train: Mapped, evaluators: Evaluators, scoring: flo
         "learner",
         0,
         QLearner,
-        lambda: (config, scenes, crew.engine.link, state.get("agent")),
+        lambda: (config, scenes, crew.engine.link, state.get("agent"), start),
         session.plan.learner,
     )
     actors = [_Actor(session, i, scenes, objects).duty for i in range(session.plan.actors)]
-    updates = agent_updates(config, objects)
+    updates = agent_updates(config, objects, has_head_start=bool(start))
     left = session.seconds_left
     pace = session.pace("agent", updates, max(left - scoring - CLOSING_SECONDS, left / 3))
     helpers = [*actors, *evaluators.duties()]

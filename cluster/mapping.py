@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.torch import load
+from torch import Tensor
 
 from boxseek.agent.scenes import Scenes
 from boxseek.cluster.crew import Replaced, T, Worker
@@ -61,7 +62,7 @@ def make_maps(session: Session, inputs: Inputs) -> tuple[Mapped, Mapped]:
             )
             if not train.object_counts().any() or not held_out.samples:
                 raise DataError("Too few images could be encoded to train and score. Allow more.")
-            _train_neck(session, learner, len(train))
+            _train_neck(session, learner, len(train), inputs.head_start.get("neck", {}))
             every = [keys[sample.path] for sample in (*train, *held_out)]
             maps = _gather(
                 session, every, lambda part: crew.call(learner, NeckLearner.scenes, part)
@@ -72,10 +73,12 @@ def make_maps(session: Session, inputs: Inputs) -> tuple[Mapped, Mapped]:
         return Mapped(train, maps[: len(train)]), Mapped(held_out, maps[len(train) :])
 
 
-def _train_neck(session: Session, learner: Worker[NeckLearner], images: int) -> None:
+def _train_neck(
+    session: Session, learner: Worker[NeckLearner], images: int, start: dict[str, Tensor]
+) -> None:
     state = session.state
-    session.crew.call(learner, NeckLearner.begin, set(state["left_out"]), state.get("neck"))
-    updates = neck_updates(session.config.neck, images)
+    session.crew.call(learner, NeckLearner.begin, set(state["left_out"]), start, state.get("neck"))
+    updates = neck_updates(session.config.neck, images, has_head_start=bool(start))
     pace = session.pace("neck", updates, SHARE_OF_MINUTES * session.seconds_left)
     learn(session, "neck", learner, pace)
 

@@ -1,7 +1,7 @@
 """What a method is given, what it gives back, and how that is kept in the run's folder."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from boxseek.cluster.session import Session
 from boxseek.common.detections import Detections
 from boxseek.common.files import write_atomically
-from boxseek.common.model_files import Card, StoredModel
+from boxseek.common.model_files import Card, StoredModel, fingerprints
 from boxseek.data.dataset import Dataset
 from boxseek.data.loading import TrainingData
 from boxseek.data.results import to_records
@@ -27,6 +27,7 @@ class Inputs:
     data: TrainingData
     keys: dict[Path, str]  # the digest of each image's file
     backbone: bytes  # its checkpoint; empty where the method has none
+    head_start: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # weights, by part
 
     def digest(self) -> str:
         """Of contents only, so that the data may move between sittings."""
@@ -65,7 +66,8 @@ def keep(session: Session, inputs: Inputs, outcome: Outcome) -> None:
         backbone_sha256=digest(inputs.backbone),
         config=session.config,
     )
-    StoredModel(card, outcome.parts).save(folder.model)
+    seen = {"images": fingerprints(inputs.keys[sample.path] for sample in inputs.data.train)}
+    StoredModel(card, outcome.parts | {"data": seen}).save(folder.model)
 
     summary = Result.of(dataset, final, scores["final"]).to_json()
     summary["boxes"] = {kind: one.to_json() for kind, one in scores.items() if kind != "final"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from safetensors.torch import load
 
 from boxseek.agent.crops import build_cnn
 from boxseek.cluster.acting import train_agent
+from boxseek.cluster.head_start import head_start
 from boxseek.cluster.launch import Services, open_engine
 from boxseek.cluster.outcome import Inputs, Outcome, keep
 from boxseek.cluster.run_folder import RunFolder
@@ -75,6 +77,7 @@ def _read_inputs(config: Config, data: TrainingData) -> Inputs:
 
 
 def _train(session: Session, inputs: Inputs) -> Outcome:
+    inputs = replace(inputs, head_start=head_start(session, inputs))
     if session.config.method == "agent":
         return train_agent(session, inputs)
     # Only now, since numba and scikit-learn take a second to import.

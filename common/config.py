@@ -246,6 +246,8 @@ class Config(Section):
     """Of each split's images with none of the classes, keep a seeded sample of this many."""
     minutes: Positive | None = None
     """Fit the whole run, schedules included, to this time. The same as `--minutes`."""
+    head_start: bool = True
+    """On fewer than 5,000 images, begin from the packaged model and train for less long."""
 
     backbone: BackboneSettings = BackboneSettings()
     neck: NeckSettings = NeckSettings()

@@ -1,14 +1,16 @@
 """A trained model on disk: JSON and safetensors, so that loading one runs no code."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import Tensor
+from torch import Tensor, tensor
 
 from boxseek.common.config import Config
 from boxseek.common.errors import ModelError
@@ -16,6 +18,7 @@ from boxseek.common.files import write_atomically
 
 FORMAT_VERSION = 1
 CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+PACKAGED_MODEL = Path(str(files("boxseek"))) / "models" / "voc2007"
 
 
 class Card(BaseModel):
@@ -26,6 +29,11 @@ class Card(BaseModel):
     confidence: float = Field(ge=0, le=1)  # what `predict` keeps by default
     backbone_sha256: str
     config: Config
+
+
+def fingerprints(digests: Iterable[str]) -> Tensor:
+    """The first 60 bits of each digest, by which a model knows its training images."""
+    return tensor(sorted({int(one[:15], 16) for one in digests}))
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,11 @@ class NeckLearner:
         for key, value in tokens.items():
             self._cache[key] = value
 
-    def begin(self, left_out: Set[str], state: dict[str, Any] | None) -> None:
+    def begin(
+        self, left_out: Set[str], head_start: Mapping[str, Tensor], state: dict[str, Any] | None
+    ) -> None:
         self._images = [index for index, key in enumerate(self._keys) if key not in left_out]
+        self._neck.load_state_dict(head_start, strict=False)
         if state:
             self._updates, self._progress = state["updates"], state["progress"]
             self._neck.load_state_dict(state["network"])

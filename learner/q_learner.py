@@ -28,7 +28,12 @@ class QLearner:
     """Call `run` until its progress is 1. `state` between calls is a whole checkpoint."""
 
     def __init__(
-        self, config: Config, scenes: Scenes, link: Link, state: dict[str, Any] | None = None
+        self,
+        config: Config,
+        scenes: Scenes,
+        link: Link,
+        state: dict[str, Any] | None = None,
+        head_start: dict[str, Tensor] | None = None,
     ) -> None:
         device = pick_device(config.cluster.device)
         self._config, self._link = config, link
@@ -38,6 +43,7 @@ class QLearner:
         self._buffer = ReplayBuffer(link, config.replay, device)
         with seeded(config.seed, "network"):
             self._network = build_network(config, scenes.classes).to(device)
+        self._network.load_state_dict(head_start or {}, strict=False)
         self._target = copy.deepcopy(self._network).eval().requires_grad_(False).to(self._dtype)
         self._optimiser = _build_optimiser(self._network, config.learner, device)
         self._updates, self._progress = 0, 0.0

@@ -13,6 +13,9 @@ from boxseek.data.objects import Objects
 
 ROUND_SECONDS = 2.0  # a learner reports at least this often, so it can be watched and stopped
 WARM_UP, DECAY = 0.04, 0.7  # shares of training
+ENOUGH_IMAGES = 5000  # to train a neck from nothing in `neck.epochs`
+# Shares of the usual training. Any longer, and a small data set's slips are learnt by heart.
+NECK_AFTER_HEAD_START, AGENT_AFTER_HEAD_START = 0.7, 0.35
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,17 @@ class Round:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def neck_updates(settings: NeckSettings, images: int) -> int:
-    return settings.updates or _updates(settings.epochs, images, 5000, 0.25, settings.batch)
+def neck_updates(settings: NeckSettings, images: int, *, has_head_start: bool = False) -> int:
+    if settings.updates:
+        return settings.updates
+    if has_head_start:
+        return math.ceil(
+            NECK_AFTER_HEAD_START * settings.epochs * max(images, 100) / settings.batch
+        )
+    return _updates(settings.epochs, images, ENOUGH_IMAGES, 0.25, settings.batch)
 
 
-def agent_updates(config: Config, objects: Objects) -> int:
+def agent_updates(config: Config, objects: Objects, *, has_head_start: bool = False) -> int:
     settings = config.learner
     if settings.updates:
         return settings.updates
@@ -62,7 +71,8 @@ def agent_updates(config: Config, objects: Objects) -> int:
         steps = settings.epochs * len(objects.pairs()) * config.agent.max_steps
         return math.ceil(steps * config.replay.samples_per_insert / settings.batch)
     count = max(int((~objects.difficult).sum()), 200)
-    return _updates(settings.samples_per_object, count, 12_000, 0.5, settings.batch)
+    each = settings.samples_per_object * (AGENT_AFTER_HEAD_START if has_head_start else 1)
+    return _updates(each, count, 12_000, 0.5, settings.batch)
 
 
 def _updates(each: float, count: int, enough: int, power: float, batch: int) -> int:

@@ -12,10 +12,9 @@ from boxseek.api.pipelines import Pipeline, build_pipeline
 from boxseek.common.detections import Detections
 from boxseek.common.devices import Precision, pick_device, pick_dtype
 from boxseek.common.errors import ConfigError, DataError, ModelError
-from boxseek.common.model_files import Card, StoredModel
+from boxseek.common.model_files import PACKAGED_MODEL, Card, StoredModel
 from boxseek.common.threads import map_on_cores
 
-PACKAGED_MODEL = Path(__file__).parents[1] / "models" / "voc2007"
 GPU_BATCH = 128
 
 

@@ -5,8 +5,8 @@ import pytest
 import skimage.data
 
 import boxseek
-from boxseek.api.detector import PACKAGED_MODEL
 from boxseek.common.boxes import iou
+from boxseek.common.model_files import PACKAGED_MODEL
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,80 @@
+"""Small data sets begin from the packaged model, unless that would be unsound."""
+
+import shutil
+
+import pytest
+import torch
+
+import boxseek
+from boxseek.cluster import head_start
+from boxseek.common.model_files import StoredModel
+from boxseek.data.synthetic import write_shapes
+from boxseek.learner.checkpoints import load_checkpoint, save_checkpoint
+from boxseek.learner.neck_learner import NeckLearner
+
+BARELY = {"neck.updates": 1, "learner.updates": 1, "seed": 1}
+
+
+@pytest.fixture(scope="module")
+def other_shapes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("other")
+    write_shapes(folder, train=8, val=2, size=96, classes=2)
+    return folder
+
+
+@pytest.fixture
+def inherited(tiny_run, tiny_settings, tmp_path, monkeypatch):
+    """Trains with the tiny run as the packaged model, and lists the parts that began from it."""
+    monkeypatch.setattr(head_start, "PACKAGED_MODEL", tiny_run)
+
+    def train(data, **changes):
+        settings, run = tiny_settings | BARELY | changes, tmp_path / "run"
+        boxseek.train(data, run, settings=settings, resume=True, quiet=True)
+        before, after = (StoredModel.load(one).parts for one in (tiny_run, run))
+        return [
+            part
+            for part, name in (("neck", "stem.weight"), ("agent", "first.weight"))
+            if torch.dist(before[part][name][:8, :8], after[part][name][:8, :8]) < 0.02
+        ]
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("changes", "parts"),
+    [
+        ({}, ["neck", "agent"]),
+        ({"agent.history": 3}, ["neck"]),
+        ({"neck.channels": 12}, []),
+        ({"head_start": False}, []),
+    ],
+)
+def test_the_parts_that_fit_are_inherited(inherited, other_shapes, changes, parts):
+    assert inherited(other_shapes, **changes) == parts
+
+
+def test_one_held_out_image_that_the_model_has_seen_rules_it_out(
+    inherited, other_shapes, shapes, tmp_path
+):
+    data = shutil.copytree(other_shapes, tmp_path / "data")
+    seen, held_out = boxseek.load_dataset(shapes, "train")[0], boxseek.load_dataset(data, "val")[0]
+    shutil.copy(seen.path, held_out.path)
+    assert inherited(data) == []
+
+
+def test_a_run_from_before_head_starts_resumes_without_one(
+    inherited, other_shapes, tmp_path, monkeypatch
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(NeckLearner, "scenes", interrupt)
+        inherited(other_shapes, head_start=False)
+    run = tmp_path / "run"
+    state = load_checkpoint(run / "checkpoint")
+    del state["head_start"]
+    save_checkpoint(run / "checkpoint", state)
+    settings = (run / "config.toml").read_text()
+    (run / "config.toml").write_text(settings.replace("head_start = false\n", ""))
+    assert inherited(other_shapes) == []
