@@ -22,7 +22,7 @@ class BackboneSettings(Section):
     name: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     """A timm DINOv2 model with registers, or a folder that holds its `model.safetensors`."""
     size: Annotated[int, Field(ge=56, le=1036, multiple_of=14)] = 448
-    """The side, in pixels, of the square that images are squashed to."""
+    """The side, in pixels, that images are squashed to. Unless set, small objects make it 560."""
     layers: Annotated[tuple[Count, ...], Field(min_length=1)] = (9, 12)
     """The blocks whose tokens are kept, counted from 1."""
 

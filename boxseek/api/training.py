@@ -9,6 +9,7 @@ from typing import Any
 import filelock
 
 from boxseek.api.reporting import report
+from boxseek.api.resolution import size_for
 from boxseek.cluster.launch import EngineName, Services
 from boxseek.cluster.run_folder import RunFolder
 from boxseek.cluster.training import run_training
@@ -63,12 +64,17 @@ def train(
         before = folder.read_record() if folder.config.exists() else {}
         base = folder.read_config() if before and not preset else preset or "default"
         chosen = build_config(base, Path(config) if config else None, overrides)
-        if before:
-            folder.check_same_settings(chosen)
         split = split or before.get("split")
         dataset = load_for_training(paths, split, chosen.classes)
         if chosen.other_images is not None:
             dataset = dataset.with_fewer_negatives(chosen.other_images, chosen.seed)
+        if chosen.uses_neck and "size" not in chosen.backbone.model_fields_set:
+            size = folder.read_config().backbone.size if before else size_for(dataset.train)
+            if size != chosen.backbone.size:
+                dataset.notes.append(f"Some objects are small, so backbone.size is {size}.")
+            chosen = build_config(chosen, overrides={"backbone.size": size})
+        if before:
+            folder.check_same_settings(chosen)
         for note in dataset.notes:
             reporter.note(note)
         record = {
