@@ -14,7 +14,6 @@ from boxseek.common.devices import pick_device, pick_dtype
 from boxseek.common.randomness import derive_seed
 from boxseek.data.objects import Objects
 
-NEGATIVE_IOU = 0.3
 ROUNDS = 3
 NEGATIVES_A_ROUND = 3000
 STRIDE = 4  # the boxes of neighbouring steps are nearly the same
@@ -46,7 +45,8 @@ class Scorer:
         negatives = positives[:0]
         random = np.random.default_rng(derive_seed(self._config.seed, "scorer", class_id))
         for images in np.array_split(self._mined_images(objects.image[true], random), ROUNDS):
-            negatives = np.concatenate([negatives, self._negatives(images, class_id)])
+            good, bad = self._attended_examples(images, class_id)
+            positives, negatives = np.vstack([positives, good]), np.vstack([negatives, bad])
             if len(negatives):
                 negatives = random.permutation(negatives)  # before the first fit, all are as hard
                 hardest = np.argsort(-(negatives @ svm[:-1]), kind="stable")
@@ -66,18 +66,25 @@ class Scorer:
         without = random.permutation(np.setdiff1d(np.arange(len(self._scenes)), present))
         return random.permutation(np.concatenate([with_class, without])[:most])
 
-    def _negatives(self, images: NDArray[np.int64], class_id: int) -> NDArray[np.float32]:
-        owners, boxes = [images[:0]], [np.zeros((0, 4), np.float32)]
+    def _attended_examples(
+        self, images: NDArray[np.int64], class_id: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Views of the regions that the agent attends: those on an object, and those off all."""
+        owners, boxes, overlaps = [images[:0]], [np.zeros((0, 4), np.float32)], [np.zeros(0)]
         searched = (
             self._agent.attend(self._scenes[images], only_class=class_id) if len(images) else []
         )
         for image, attended in zip(images, searched, strict=True):
             here = self._objects.in_image(image)
-            regions = np.unique(attended.box[::STRIDE], axis=0)
-            overlaps = pairwise_iou(regions, here.box[here.class_id == class_id])
-            boxes.append(regions[overlaps.max(axis=1, initial=0) < NEGATIVE_IOU])
+            boxes.append(np.unique(attended.box[::STRIDE], axis=0))
+            truths = here.box[here.class_id == class_id]
+            overlaps.append(pairwise_iou(boxes[-1], truths).max(axis=1, initial=0))
             owners.append(np.full(len(boxes[-1]), image))
-        return self._views(np.concatenate(owners), class_id, np.concatenate(boxes))
+        owner, box, overlap = map(np.concatenate, (owners, boxes, overlaps))
+        settings = self._config.scorer
+        on, off = overlap > settings.positive_iou, overlap < settings.negative_iou
+        good, bad = (self._views(owner[rows], class_id, box[rows]) for rows in (on, off))
+        return good, bad
 
     def _views(
         self, images: NDArray[np.int64], class_id: int, boxes: NDArray[np.float32]

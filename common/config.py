@@ -97,6 +97,10 @@ class ScorerSettings(Section):
     """The SVM's C."""
     images: Annotated[int, Field(ge=2)] = 600
     """Training images that are searched for each class's hard negatives."""
+    negative_iou: Annotated[float, Field(gt=0, le=1)] = 0.3
+    """A region is a negative if it overlaps every object of the class by less than this."""
+    positive_iou: Share = 1
+    """A region that overlaps one by more than this is a positive, beside the true boxes."""
 
 
 class RolloutSettings(Section):
