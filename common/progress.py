@@ -34,6 +34,7 @@ class Reporter:
             console=self._console,
             disable=not self._console.is_terminal,
             refresh_per_second=2,
+            speed_estimate_period=600,  # some stages advance only once in minutes
             redirect_stdout=False,
         )
         task, logged = progress.add_task(title, total=1, detail=""), time.monotonic()
@@ -43,8 +44,9 @@ class Reporter:
             progress.update(task, completed=share, detail=detail)
             if progress.disable and time.monotonic() - logged > LOG_SECONDS:
                 logged = time.monotonic()
-                left = timedelta(seconds=round(progress.tasks[0].time_remaining or 0))
-                self.note(f"{title} {share:.0%}, {left} left. {detail}")
+                seconds = progress.tasks[0].time_remaining
+                left = "" if seconds is None else f", {timedelta(seconds=round(seconds))} left"
+                self.note(f"{title} {share:.0%}{left}. {detail}")
 
         with progress:
             yield advance
