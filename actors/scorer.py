@@ -80,7 +80,7 @@ class Scorer:
             truths = here.box[here.class_id == class_id]
             overlaps.append(pairwise_iou(boxes[-1], truths).max(axis=1, initial=0))
             owners.append(np.full(len(boxes[-1]), image))
-        owner, box, overlap = map(np.concatenate, (owners, boxes, overlaps))
+        owner, box, overlap = np.hstack(owners), np.vstack(boxes), np.hstack(overlaps)
         settings = self._config.scorer
         on, off = overlap > settings.positive_iou, overlap < settings.negative_iou
         good, bad = (self._views(owner[rows], class_id, box[rows]) for rows in (on, off))
