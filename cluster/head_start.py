@@ -1,9 +1,11 @@
 """Lets a small data set begin from the packaged model, which already knows where objects end."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from torch import Tensor, isin
 
 from boxseek.cluster.outcome import Inputs
-from boxseek.cluster.session import Session
 from boxseek.common.config import Config
 from boxseek.common.model_files import PACKAGED_MODEL, StoredModel, fingerprints
 from boxseek.learner.schedules import ENOUGH_IMAGES
@@ -12,20 +14,14 @@ from boxseek.vision.checkpoints import digest
 _OF_CLASSES = ("heads.evidence.", "class_embedding.", "class_heads.")
 
 
-def head_start(session: Session, inputs: Inputs) -> dict[str, dict[str, Tensor]]:
-    """The weights that the `neck` and the `agent` begin with, for each that has any."""
-    config, state = session.config, session.state
+def head_start(
+    config: Config, inputs: Inputs, state: Mapping[str, Any]
+) -> dict[str, dict[str, Tensor]]:
+    """The weights that the `neck` and the `agent` begin with. `state` is the checkpoint's."""
     is_wanted = config.head_start and config.uses_neck and len(inputs.data.train) < ENOUGH_IMAGES
     # A neck that has begun keeps the start that it had, since its schedule follows from that.
-    may = is_wanted and state.get("head_start", "neck" not in state)
-    parts = _usable_parts(config, inputs) if may else {}
-    state["head_start"] = bool(parts)
-    if parts:
-        session.note("Starting from the packaged model's weights.")
-    return parts
-
-
-def _usable_parts(config: Config, inputs: Inputs) -> dict[str, dict[str, Tensor]]:
+    if not is_wanted or not state.get("head_start", "neck" not in state):
+        return {}
     model = StoredModel.load(PACKAGED_MODEL)
     theirs = model.card.config
     if model.card.backbone_sha256 != digest(inputs.backbone) or _shape(theirs) != _shape(config):

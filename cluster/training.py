@@ -47,6 +47,9 @@ def run_training(
             reporter.note(f"{folder.path} has already finished.")
             return
     state = load_checkpoint(folder.checkpoint)
+    inputs = replace(inputs, head_start=head_start(config, inputs, state or {}))
+    if inputs.head_start:
+        reporter.note("Starting from the packaged model's weights.")
 
     name, reason = services.choose(len(inputs.keys))
     with ExitStack() as stack:
@@ -77,7 +80,7 @@ def _read_inputs(config: Config, data: TrainingData) -> Inputs:
 
 
 def _train(session: Session, inputs: Inputs) -> Outcome:
-    inputs = replace(inputs, head_start=head_start(session, inputs))
+    session.state["head_start"] = bool(inputs.head_start)
     if session.config.method == "agent":
         return train_agent(session, inputs)
     # Only now, since numba and scikit-learn take a second to import.
