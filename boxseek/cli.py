@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from contextlib import redirect_stdout
@@ -207,6 +208,8 @@ def main() -> None:
     # Importing torch makes a million lasting objects, which the collector would walk many times.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:])
     except BoxseekError as error:
