@@ -7,7 +7,7 @@ from typing import Any, cast
 from boxseek.api.detector import Detector
 from boxseek.cluster.run_folder import RunFolder
 from boxseek.common.errors import RunError
-from boxseek.report.page import write_report
+from boxseek.report.page import MOST_TRACED, write_report
 
 
 def report(run: str | Path, *, backbone: str | Path | None = None) -> Path:
@@ -21,4 +21,9 @@ def report(run: str | Path, *, backbone: str | Path | None = None) -> Path:
         from boxseek.report.weights import weights_section  # imports numba, which takes a while
 
         extra = partial(weights_section, cast(Any, detector.pipeline))
-    return write_report(folder.path, lambda files: detector.predict(list(files), 0), extra=extra)
+    # The crop observer takes two seconds for each class in each image.
+    is_slow = detector.card.config.agent.observer == "crop"
+    images = max(2, 24 // len(detector.classes)) if is_slow else MOST_TRACED
+    return write_report(
+        folder.path, lambda files: detector.predict(list(files), 0), images=images, extra=extra
+    )

@@ -20,12 +20,14 @@ from boxseek.report.section import Section
 from boxseek.report.tracing import Detect, trace
 from boxseek.report.training import training_section
 
+MOST_TRACED = 48
+
 
 def write_report(
     run: Path,
     detect: Detect,
     *,
-    images: int = 48,
+    images: int = MOST_TRACED,
     extra: Callable[[Dataset], Section] | None = None,
 ) -> Path:
     """Write `run/report.html`, and return its path.
