@@ -14,6 +14,7 @@ from torch import Tensor
 from boxseek.actors.evaluator import Evaluator
 from boxseek.actors.rollout import RolloutActor, RolloutRound
 from boxseek.actors.scorer import Scorer
+from boxseek.agent.effort import images_within
 from boxseek.agent.ranking import Mode
 from boxseek.agent.scenes import Scenes
 from boxseek.cluster.crew import Worker
@@ -28,7 +29,7 @@ from boxseek.learner.q_learner import QLearner
 from boxseek.learner.schedules import agent_updates
 from boxseek.replay.messages import ChunkId
 
-IMAGES_A_JOB = 128
+JOB_SECONDS, MOST_IMAGES_A_JOB = 32, 128
 CLOSING_SECONDS = 12  # kept back from --minutes for the model, the report and stopping
 
 
@@ -71,11 +72,10 @@ class Evaluators:
     def detect_all(self, parts: dict[str, dict[str, Tensor]]) -> list[dict[Mode, Detections]]:
         session, dataset, scenes = self._session, self._held_out.dataset, self._held_out.scenes
         shared = session.crew.engine.share(parts)
-        each = IMAGES_A_JOB
+        each = min(images_within(JOB_SECONDS, session.config, scenes.classes), MOST_IMAGES_A_JOB)
         if session.config.agent.starts == "paper":
             # Every class in every image takes 200 steps, which repays filling the empty places.
             self._workers += map(self._hire, range(len(self._workers), session.plan.encoders))
-            each = 32 if session.config.uses_neck else max(1, 16 // scenes.classes)
 
         def submit(worker: Worker[Evaluator], rows: Sequence[int]) -> Future[list[Any]]:
             sizes = [(dataset[row].width, dataset[row].height) for row in rows]

@@ -9,7 +9,6 @@ from boxseek.cluster.outcome import Inputs
 from boxseek.common.config import Config
 from boxseek.common.model_files import PACKAGED_MODEL, StoredModel, fingerprints
 from boxseek.learner.schedules import ENOUGH_IMAGES
-from boxseek.vision.checkpoints import digest
 
 _OF_CLASSES = ("heads.evidence.", "class_embedding.", "class_heads.")
 
@@ -24,7 +23,7 @@ def head_start(
         return {}
     model = StoredModel.load(PACKAGED_MODEL)
     theirs = model.card.config
-    if model.card.backbone_sha256 != digest(inputs.backbone) or _shape(theirs) != _shape(config):
+    if model.card.backbone_sha256 != inputs.backbone_sha256 or _shape(theirs) != _shape(config):
         return {}
     if isin(fingerprints(inputs.keys.values()), model.parts["data"]["images"]).any():
         return {}  # it was trained on some of these images, and would flatter the run's scores

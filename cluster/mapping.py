@@ -24,7 +24,6 @@ from boxseek.data.objects import Objects
 from boxseek.learner.neck_learner import FeaturesMissing, NeckLearner
 from boxseek.learner.schedules import neck_updates
 from boxseek.vision.cache import cache_name
-from boxseek.vision.checkpoints import digest
 
 SHARE_OF_MINUTES = 0.55  # of what encoding leaves
 IMAGES_A_CALL = 128
@@ -42,7 +41,7 @@ def make_maps(session: Session, inputs: Inputs) -> tuple[Mapped, Mapped]:
     """The training and the held-out split, less any image that could not be encoded."""
     config, state, crew = session.config, session.state, session.crew
     data, keys, backbone = inputs.data, inputs.keys, inputs.backbone
-    cache, objects = cache_name(digest(backbone), config), Objects.of(data.train.samples)
+    cache, objects = cache_name(inputs.backbone_sha256, config), Objects.of(data.train.samples)
 
     def arguments() -> Sequence[object]:
         train_keys = [keys[sample.path] for sample in data.train]

@@ -27,12 +27,13 @@ class Inputs:
     data: TrainingData
     keys: dict[Path, str]  # the digest of each image's file
     backbone: bytes  # its checkpoint; empty where the method has none
+    backbone_sha256: str
     head_start: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # weights, by part
 
     def digest(self) -> str:
         """Of contents only, so that the data may move between sittings."""
         train, held_out = self.data.train, self.data.held_out
-        parts = [digest(self.backbone), repr((train.classes, len(train)))]
+        parts = [self.backbone_sha256, repr((train.classes, len(train)))]
         for sample in (*train, *held_out):
             labels = (sample.xyxy, sample.class_id, sample.difficult)
             parts += [self.keys[sample.path], *(column.tobytes().hex() for column in labels)]
@@ -63,7 +64,7 @@ def keep(session: Session, inputs: Inputs, outcome: Outcome) -> None:
     card = Card(
         classes=dataset.classes,
         confidence=round(confidence, 3),
-        backbone_sha256=digest(inputs.backbone),
+        backbone_sha256=inputs.backbone_sha256,
         config=session.config,
     )
     seen = {"images": fingerprints(inputs.keys[sample.path] for sample in inputs.data.train)}

@@ -76,7 +76,7 @@ def _read_inputs(config: Config, data: TrainingData) -> Inputs:
     elif has_backbone:
         build_cnn(config.agent.crop_network, load(backbone))
     keys = {s.path: digest(s.path.read_bytes()) for s in (*data.train, *data.held_out)}
-    return Inputs(data, keys, backbone)
+    return Inputs(data, keys, backbone, digest(backbone))
 
 
 def _train(session: Session, inputs: Inputs) -> Outcome:

@@ -3,14 +3,30 @@
 import numpy as np
 
 from boxseek.common.boxes import area
-from boxseek.common.config import BackboneSettings
+from boxseek.common.config import BackboneSettings, Config
+from boxseek.common.presets import build_config
 from boxseek.data.check import FEW_OBJECTS
 from boxseek.data.dataset import Dataset
+from boxseek.data.loading import TrainingData
 from boxseek.data.objects import Objects
 from boxseek.learner.schedules import ENOUGH_IMAGES
 
 CLOSER_SIZE = 560
 SMALL_SIDE = 3 / 32  # of the image: three cells of the usual map
+
+
+def fit_size(config: Config, data: TrainingData) -> Config:
+    """The settings of a new run. A change is added to the data's notes."""
+    fitted = with_size(config, size_for(data.train))
+    if (size := fitted.backbone.size) != config.backbone.size:
+        data.notes.append(f"Some objects are small, so backbone.size is {size}.")
+    return fitted
+
+
+def with_size(config: Config, size: int) -> Config:
+    """Unchanged if a size was set, or there is no map."""
+    is_open = config.uses_neck and "size" not in config.backbone.model_fields_set
+    return build_config(config, overrides={"backbone.size": size}) if is_open else config
 
 
 def size_for(train: Dataset) -> int:

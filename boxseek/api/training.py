@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 
 from boxseek.api.reporting import report
-from boxseek.api.resolution import size_for
+from boxseek.api.resolution import fit_size, with_size
 from boxseek.cluster.launch import EngineName, Services
 from boxseek.cluster.run_folder import RunFolder
 from boxseek.cluster.training import run_training
@@ -62,19 +62,19 @@ def train(
     overrides = dict(settings or {}) | ({} if minutes is None else {"minutes": minutes})
     with RunFolder.claim(Path(out), resume=resume) as folder:
         before = folder.read_record() if folder.config.exists() else {}
-        base = folder.read_config() if before and not preset else preset or "default"
-        chosen = build_config(base, Path(config) if config else None, overrides)
+        earlier = folder.read_config() if before else None
+        chosen = build_config(
+            preset or earlier or "default", Path(config) if config else None, overrides
+        )
+        if earlier:
+            chosen = with_size(chosen, earlier.backbone.size)
+            folder.check_same_settings(chosen)
         split = split or before.get("split")
         dataset = load_for_training(paths, split, chosen.classes)
         if chosen.other_images is not None:
             dataset = dataset.with_fewer_negatives(chosen.other_images, chosen.seed)
-        if chosen.uses_neck and "size" not in chosen.backbone.model_fields_set:
-            size = folder.read_config().backbone.size if before else size_for(dataset.train)
-            if size != chosen.backbone.size:
-                dataset.notes.append(f"Some objects are small, so backbone.size is {size}.")
-            chosen = build_config(chosen, overrides={"backbone.size": size})
-        if before:
-            folder.check_same_settings(chosen)
+        if not earlier:
+            chosen = fit_size(chosen, dataset)
         for note in dataset.notes:
             reporter.note(note)
         record = {
