@@ -10,33 +10,14 @@ from boxseek.agent.actions import Moves
 from boxseek.agent.agent import build_network, build_observer
 from boxseek.agent.rewards import action_rewards
 from boxseek.common.boxes import pairwise_iou
-from boxseek.common.presets import build_config
-from boxseek.learner.q_learner import QLearner
-from boxseek.learner.schedules import Pace
 from boxseek.replay.link import MemoryLink
 from boxseek.replay.messages import ChunkId, Weights
 from tests.agent.worlds import small_world
-from tests.support import TINY
+from tests.cuda.roles import config_on, learn, roles
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
-
-
-def config_on(device, precision="fp32"):
-    return build_config(overrides=TINY | {"cluster.device": device, "cluster.precision": precision})
-
-
-def roles(config, state=None):
-    (scenes, objects), link = small_world(), MemoryLink()
-    learner = QLearner(config, scenes, link, state)
-    return learner, RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
-
-
-def learn(learner, actor, updates):
-    while (report := learner.run(Pace(1000))).updates < updates:
-        actor.run()
-    return report
 
 
 def test_a_replayed_rollout_acts_and_is_rewarded_as_on_the_cpu():

@@ -1,0 +1,26 @@
+"""A learner and its actor on a small world, on either device."""
+
+from boxseek.actors.rollout import RolloutActor
+from boxseek.common.presets import build_config
+from boxseek.learner.q_learner import QLearner
+from boxseek.learner.schedules import Pace
+from boxseek.replay.link import MemoryLink
+from boxseek.replay.messages import ChunkId
+from tests.agent.worlds import small_world
+from tests.support import TINY
+
+
+def config_on(device, precision="fp32"):
+    return build_config(overrides=TINY | {"cluster.device": device, "cluster.precision": precision})
+
+
+def roles(config, state=None):
+    (scenes, objects), link = small_world(), MemoryLink()
+    learner = QLearner(config, scenes, link, state)
+    return learner, RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
+
+
+def learn(learner, actor, updates):
+    while (report := learner.run(Pace(1000))).updates < updates:
+        actor.run()
+    return report
