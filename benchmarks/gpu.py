@@ -4,7 +4,10 @@ python -m benchmarks.gpu
 """
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import timm
 import torch
@@ -13,8 +16,14 @@ from safetensors.torch import save
 import boxseek
 from benchmarks.common import CLASSES, median_seconds, show
 from benchmarks.roles import learner_rate, rollout_rate
+from boxseek.agent.ranking import rank
+from boxseek.api.detector import GPU_BATCH
+from boxseek.common.images import read_image
 from boxseek.common.presets import build_config
+from boxseek.common.threads import map_on_cores
 from boxseek.data.synthetic import write_shapes
+
+T = TypeVar("T")
 
 
 def main() -> None:
@@ -44,6 +53,25 @@ def predict(folder: Path) -> None:
     seconds = median_seconds(lambda: detector.predict(files), repeats=3)
     note = f"{found:.1f} detections an image, mAP {100 * result.map:.0f}"
     show("Prediction, 500 px JPEG files to boxes", len(files) / seconds, "images/s", note)
+    show_stages(detector, files[:GPU_BATCH])
+
+
+def show_stages(detector: boxseek.Detector, files: list[Path]) -> None:
+    """Each stage of one batch with nothing beside it, to show which holds prediction back."""
+    pipeline, settings, least = detector.pipeline, detector.card.config.search, detector.confidence
+
+    def stage(name: str, work: Callable[[], T]) -> T:
+        show(f"  {name} alone", len(files) / median_seconds(work), "images/s")
+        return work()
+
+    def decode(file: Path) -> torch.Tensor:
+        return pipeline.prepare(read_image(file, at_least=pipeline.size)[0])
+
+    pixels = stage("Decoding and resizing", lambda: list(map_on_cores(decode, files)))
+    maps = stage("Backbone and neck", lambda: pipeline.scenes(pixels))
+    searches = stage("Search", lambda: pipeline.agent.attend(maps))
+    ranked = partial(rank, size=(500, 500), settings=settings, least=least, trajectories=True)
+    stage("Ranking", lambda: list(map(ranked, searches)))
 
 
 if __name__ == "__main__":

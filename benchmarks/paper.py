@@ -3,6 +3,7 @@
 python -m benchmarks.paper [RUN]
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -49,19 +50,17 @@ def claims(run: Path) -> None:
 def crop_speed() -> None:
     torch.set_num_threads(1)
     config, link = build_config("paper", overrides={"rollout.chunk_steps": 8}), MemoryLink()
-    _, objects = random_world(config, images=64)
-    pictures = np.random.default_rng(0).integers(256, size=(64, 448, 448, 3), dtype=np.uint8)
+    # So many pictures that no chunk meets the crops that an earlier one left in memory.
+    _, objects = random_world(config, images=1000)
+    pictures = np.random.default_rng(0).integers(256, size=(1000, 448, 448, 3), dtype=np.uint8)
     scenes = Scenes(pictures, load(read_checkpoint(config.backbone.name)), classes=2)
     link.publish(Weights(0, 0.1, build_network(config, 2).state_dict()))
     objects = objects._replace(class_id=objects.class_id % 2)
     actor = RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
     actor.refresh()
-
-    def play() -> None:
-        actor._observe = actor._observe.on(scenes.tensor(torch.device("cpu")))  # forgets its crops
-        actor.collect(0)
-
-    ours = config.rollout.episodes * config.rollout.chunk_steps / median_seconds(play, repeats=2)
+    chunks = itertools.count()
+    seconds = median_seconds(lambda: actor.collect(next(chunks)), repeats=3)
+    ours = config.rollout.episodes * config.rollout.chunk_steps / seconds
     with torch.inference_mode():
         vgg, crop = timm.create_model("vgg16").eval(), torch.rand(1, 3, 224, 224)
         theirs = 1 / median_seconds(lambda: vgg(crop), repeats=3)

@@ -20,8 +20,7 @@ from benchmarks.peer_detectors import PEERS, load_peer
 from boxseek.common.images import find_images
 from boxseek.common.threads import map_on_cores
 
-PEER_IMAGES = 4  # a peer's rate over a folder is taken from this many, or it would take an hour
-DISTINCT_PHOTOS = 20
+FEW = 20  # photographs timed one by one; a peer's rate over a folder is taken from them too
 
 
 def median_each(detect: Callable[[Path], object], files: Sequence[Path]) -> float:
@@ -31,7 +30,7 @@ def median_each(detect: Callable[[Path], object], files: Sequence[Path]) -> floa
 
 def make_folders(photos: Path, folder: Path, count: int) -> dict[str, list[Path]]:
     small, large = find_images(photos)[-count:], []
-    for index, photo in enumerate(small[:DISTINCT_PHOTOS]):
+    for index, photo in enumerate(small[:FEW]):
         large.append(folder / f"{index}.jpg")
         Image.open(photo).resize((4000, 3000), Image.Resampling.BILINEAR).save(
             large[-1], quality=92
@@ -60,8 +59,8 @@ def compare(preset: str, model: Path | None, folders: dict[str, list[Path]]) -> 
 
     for size, files in folders.items():
         torch.set_num_threads(1)
-        few = files[:PEER_IMAGES]
-        ours = median_each(detector.predict, files[:DISTINCT_PHOTOS])
+        few = files[:FEW]
+        ours = median_each(detector.predict, few)
         row(f"{size}, one image, API, one thread", ours, median_each(peer, few))
         torch.set_num_threads(cores)
         theirs = median_seconds(lambda: list(map_on_cores(peer, few)), 1)  # noqa: B023
