@@ -1,8 +1,10 @@
 """The engine that gives each role its own Ray actor, with Redis between them."""
 
+import ctypes
 import logging
 import re
 import socket
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ from boxseek.replay.link import Link
 T = TypeVar("T")
 
 CONNECT_SECONDS = 20
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # glibc's malloc.h
 
 
 class RayEngine:
@@ -80,6 +83,7 @@ class _Host:
 
     def __init__(self, threads: int, role: Callable[..., object], *args: object) -> None:
         torch.set_num_threads(threads)
+        _keep_freed_memory()
         try:
             self._role = role(*args)
         except (BoxseekError, OSError) as error:
@@ -92,6 +96,13 @@ class _Host:
             return method(self._role, *args)
         except (BoxseekError, OSError) as error:
             return error
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc hands back an update's large tensors, and the next faults them in again."""
+    if sys.platform == "linux":
+        for option, mib in ((_M_TRIM_THRESHOLD, 256), (_M_TOP_PAD, 64), (_M_MMAP_THRESHOLD, 32)):
+            ctypes.CDLL(None).mallopt(option, mib * 2**20)
 
 
 class _RayProcess:

@@ -59,7 +59,8 @@ class MapObserver:
         return state
 
     def __call__(self, state: State) -> Tensor:
-        points = self._sample(state.image, state.box).to(self._dtype)
+        # By way of fp32, because a CPU turns fp16 straight into bf16 five times as slowly.
+        points = self._sample(state.image, state.box).float().to(self._dtype)
         logits = (points * self._class_weight[state.class_id, None]).sum(dim=2)
         evidence = (logits + self._class_bias[state.class_id, None]) / 3 + 1.5
         sides = state.box[:, 2:] - state.box[:, :2]
