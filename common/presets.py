@@ -37,7 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
         "backbone.size": 252,
         "neck.width": 128,
-        "neck.epochs": 8,
+        "neck.epochs": 5,
         "learner.samples_per_object": 150,
     },
     "large": {
