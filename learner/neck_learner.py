@@ -84,7 +84,7 @@ class NeckLearner:
         )
 
     def scenes(self, keys: Sequence[str]) -> Scenes:
-        neck = self._neck
+        neck = self._neck.half().float()  # as it is stored, so that the run scores the saved model
 
         @torch.inference_mode()
         def apply(part: Sequence[str]) -> Tensor:
