@@ -1,0 +1,20 @@
+<annotation>
+  <filename>train_000002.jpg</filename>
+  <size>
+    <width>96</width>
+    <height>82</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>12</xmin>
+      <ymin>9</ymin>
+      <xmax>61</xmax>
+      <ymax>45</ymax>
+    </bndbox>
+  </object>
+</annotation>

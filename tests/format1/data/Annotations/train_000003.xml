@@ -1,0 +1,44 @@
+<annotation>
+  <filename>train_000003.jpg</filename>
+  <size>
+    <width>96</width>
+    <height>82</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>49</xmin>
+      <ymin>34</ymin>
+      <xmax>94</xmax>
+      <ymax>69</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>29</xmin>
+      <ymin>9</ymin>
+      <xmax>47</xmax>
+      <ymax>27</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>15</xmin>
+      <ymin>28</ymin>
+      <xmax>41</xmax>
+      <ymax>59</ymax>
+    </bndbox>
+  </object>
+</annotation>

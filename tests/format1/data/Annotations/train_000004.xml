@@ -1,0 +1,20 @@
+<annotation>
+  <filename>train_000004.jpg</filename>
+  <size>
+    <width>83</width>
+    <height>96</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>35</xmin>
+      <ymin>19</ymin>
+      <xmax>67</xmax>
+      <ymax>41</ymax>
+    </bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,44 @@
+<annotation>
+  <filename>train_000006.jpg</filename>
+  <size>
+    <width>96</width>
+    <height>73</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>54</xmin>
+      <ymin>24</ymin>
+      <xmax>82</xmax>
+      <ymax>65</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>2</xmin>
+      <ymin>37</ymin>
+      <xmax>24</xmax>
+      <ymax>51</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>4</xmin>
+      <ymin>6</ymin>
+      <xmax>23</xmax>
+      <ymax>35</ymax>
+    </bndbox>
+  </object>
+</annotation>

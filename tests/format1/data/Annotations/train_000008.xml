@@ -1,0 +1,44 @@
+<annotation>
+  <filename>train_000008.jpg</filename>
+  <size>
+    <width>96</width>
+    <height>82</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>59</xmin>
+      <ymin>25</ymin>
+      <xmax>94</xmax>
+      <ymax>73</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>4</xmin>
+      <ymin>45</ymin>
+      <xmax>53</xmax>
+      <ymax>78</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>4</xmin>
+      <ymin>16</ymin>
+      <xmax>37</xmax>
+      <ymax>42</ymax>
+    </bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,32 @@
+<annotation>
+  <filename>train_000010.jpg</filename>
+  <size>
+    <width>96</width>
+    <height>88</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>71</xmin>
+      <ymin>25</ymin>
+      <xmax>84</xmax>
+      <ymax>45</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>red disc</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>7</xmin>
+      <ymin>2</ymin>
+      <xmax>22</xmax>
+      <ymax>20</ymax>
+    </bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,20 @@
+<annotation>
+  <filename>val_000003.jpg</filename>
+  <size>
+    <width>88</width>
+    <height>96</height>
+    <depth>3</depth>
+  </size>
+  <object>
+    <name>striped yellow star</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>16</xmin>
+      <ymin>74</ymin>
+      <xmax>35</xmax>
+      <ymax>89</ymax>
+    </bndbox>
+  </object>
+</annotation>
