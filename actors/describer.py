@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.images import read_image
-from boxseek.vision.words import (
+from boxseek.methods.structured.words import (
     LONGEST_SIDE,
     Descriptors,
     assign_words,

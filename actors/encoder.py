@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from boxseek.common.config import Config
-from boxseek.common.devices import pick_device, pick_dtype
 from boxseek.common.errors import DataError
 from boxseek.common.images import read_image, square_pixels
-from boxseek.common.threads import map_on_cores
-from boxseek.vision.backbone import Backbone
+from boxseek.compute.devices import pick_device, pick_dtype
+from boxseek.compute.threads import map_on_cores
+from boxseek.config.schema import Config
+from boxseek.vision.backbones.dinov2 import Backbone
 
 
 class Encoder:

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseek.common.config import Config
 from boxseek.common.detections import Detections
+from boxseek.config.schema import Config
 from boxseek.data.dataset import Dataset
-from boxseek.structured.binary import train_binary
-from boxseek.structured.corpus import Corpus, labelled
-from boxseek.structured.model import ClassModel, StructuredModel
-from boxseek.structured.oracle import Constraints, most_violated
-from boxseek.structured.recipes import finish_class, recipe_for
-from boxseek.structured.selection import train_with_best_c
+from boxseek.methods.structured.binary import train_binary
+from boxseek.methods.structured.corpus import Corpus, labelled
+from boxseek.methods.structured.model import ClassModel, StructuredModel
+from boxseek.methods.structured.oracle import Constraints, most_violated
+from boxseek.methods.structured.recipes import finish_class, recipe_for
+from boxseek.methods.structured.selection import train_with_best_c
 
 
 class Oracle:

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from boxseek.agent.actions import TRIGGER
-from boxseek.agent.agent import build_heads, build_network, build_observer
-from boxseek.agent.episodes import Transitions, play
-from boxseek.agent.process import Process, State
-from boxseek.agent.scenes import Scenes
-from boxseek.agent.seeds import find_seeds, whole_images
-from boxseek.agent.starts import Starts
 from boxseek.common.boxes import iou
-from boxseek.common.config import Config
-from boxseek.common.devices import pick_device, pick_dtype, replayable
-from boxseek.common.randomness import derive_seed
+from boxseek.compute.devices import cuda_graphed, pick_device, pick_dtype
+from boxseek.compute.randomness import derive_seed
+from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
-from boxseek.replay.link import Link
+from boxseek.methods.agent.actions import TRIGGER
+from boxseek.methods.agent.agent import build_heads, build_network, build_observer
+from boxseek.methods.agent.environment import BoxEnv, State
+from boxseek.methods.agent.episodes import Transitions, play
+from boxseek.methods.agent.seeds import find_seeds, whole_images
+from boxseek.methods.agent.starts import Starts
 from boxseek.replay.messages import Chunk, ChunkId
+from boxseek.replay.transport import ReplayTransport
+from boxseek.vision.maps import FeatureMaps
 
 ROUND_SECONDS = 1.0
 
@@ -36,13 +36,18 @@ class RolloutActor:
     """A chunk depends only on the weights and its own name, so there is no state to lose."""
 
     def __init__(
-        self, config: Config, scenes: Scenes, objects: Objects, link: Link, first: ChunkId
+        self,
+        config: Config,
+        scenes: FeatureMaps,
+        objects: Objects,
+        transport: ReplayTransport,
+        first: ChunkId,
     ) -> None:
         device = pick_device(config.cluster.device)
         dtype = pick_dtype(device, config.cluster.precision)
-        self._config, self._link, self._next = config, link, first
+        self._config, self._transport, self._next = config, transport, first
         self._observe = build_observer(config, scenes, device, dtype)
-        self._process = Process(config.agent, device)
+        self._env = BoxEnv(config.agent, device)
         if config.agent.starts == "paper":
             seeds = whole_images(torch.from_numpy(objects.pairs()).to(device))
         else:
@@ -54,24 +59,24 @@ class RolloutActor:
         self._version: int | None = None
         self._epsilon = torch.ones((), device=device)
         self._generator = torch.Generator(device)
-        self._play = replayable(self._play_chunk, self._generator, config.agent.has_fixed_shapes)
+        self._play = cuda_graphed(self._play_chunk, self._generator, config.agent.has_fixed_shapes)
 
     def run(self) -> RolloutRound:
         """Send chunks for about a second, or until the stream is full."""
         totals, started = Counter[str](), time.monotonic()
-        while time.monotonic() - started < ROUND_SECONDS and self._link.wait_for_room():
+        while time.monotonic() - started < ROUND_SECONDS and self._transport.wait_for_room():
             if not self.refresh():
                 time.sleep(0.05)
                 continue
             transitions = self.collect(self._next.sequence)
             name, self._next = self._next, self._next._replace(sequence=self._next.sequence + 1)
-            self._link.send(Chunk(name, transitions._asdict()))
+            self._transport.send(Chunk(name, transitions._asdict()))
             totals.update(_totals(transitions))
         return RolloutRound(self._version, self._next.sequence, dict(totals))
 
     def refresh(self) -> bool:
         """Take the newest weights. False until there are any."""
-        if weights := self._link.newer_weights(self._version):
+        if weights := self._transport.newer_weights(self._version):
             self._network.load_state_dict(weights.tensors)
             self._epsilon.fill_(weights.epsilon)
             self._version = weights.version
@@ -83,7 +88,7 @@ class RolloutActor:
         return self._play()
 
     def _play_chunk(self) -> Transitions:
-        world = (self._starts, self._process, self._epsilon, self._config, self._generator)
+        world = (self._starts, self._env, self._epsilon, self._config, self._generator)
         return play(self._observe.look, self._q_values, *world)
 
     def _q_values(self, state: State) -> Tensor:

@@ -5,14 +5,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseek.agent.agent import Agent, view_width
-from boxseek.agent.process import State
-from boxseek.agent.scenes import Scenes
 from boxseek.common.boxes import pairwise_iou
-from boxseek.common.config import Config
-from boxseek.common.devices import pick_device, pick_dtype
-from boxseek.common.randomness import derive_seed
+from boxseek.compute.devices import pick_device, pick_dtype
+from boxseek.compute.randomness import derive_seed
+from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
+from boxseek.methods.agent.agent import Agent, view_width
+from boxseek.methods.agent.environment import State
+from boxseek.vision.maps import FeatureMaps
 
 ROUNDS = 3
 NEGATIVES_A_ROUND = 3000
@@ -23,7 +23,7 @@ class Scorer:
     """As in R-CNN: true boxes against regions that overlap them little, mining the hard ones."""
 
     def __init__(
-        self, config: Config, scenes: Scenes, objects: Objects, weights: dict[str, Tensor]
+        self, config: Config, scenes: FeatureMaps, objects: Objects, weights: dict[str, Tensor]
     ) -> None:
         self._config, self._objects, self._width = config, objects, view_width(config)
         device = pick_device(config.cluster.device)

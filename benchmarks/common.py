@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from boxseek.agent.scenes import Scenes
-from boxseek.common.config import Config
+from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
+from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.neck import Heads
 
 CLASSES = 20
@@ -39,7 +39,7 @@ def show(name: str, value: float, unit: str, note: str = "") -> None:
     print(f"{name:<58}{figure:>12} {unit:<11}{note}", flush=True)
 
 
-def random_world(config: Config, images: int = 1000) -> tuple[Scenes, Objects]:
+def random_world(config: Config, images: int = 1000) -> tuple[FeatureMaps, Objects]:
     """Maps of noise, too many for the processor's cache, with three objects and some seeds each."""
     random, grid = np.random.default_rng(0), config.backbone.size // 14
     maps = torch.randn(images, grid, grid, config.neck.channels).half().numpy()
@@ -51,4 +51,6 @@ def random_world(config: Config, images: int = 1000) -> tuple[Scenes, Objects]:
         boxes,
         np.zeros(len(boxes), bool),
     )
-    return Scenes(maps, dict(Heads(config.neck.channels, CLASSES).state_dict()), CLASSES), objects
+    return FeatureMaps(
+        maps, dict(Heads(config.neck.channels, CLASSES).state_dict()), CLASSES
+    ), objects

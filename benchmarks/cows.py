@@ -15,15 +15,15 @@ import boxseek
 from benchmarks.common import show
 from boxseek.common.boxes import iou
 from boxseek.common.images import read_image
-from boxseek.common.presets import build_config
-from boxseek.structured.binary import train_binary
-from boxseek.structured.corpus import WordCorpus, labelled
-from boxseek.structured.course import train_structured
-from boxseek.structured.features import weight_maps
-from boxseek.structured.proposals import propose
-from boxseek.structured.recipes import WORDS
-from boxseek.structured.selection import train_with_best_c
-from boxseek.vision.words import assign_words, describe, learn_codebook
+from boxseek.config.presets import build_config
+from boxseek.methods.structured.binary import train_binary
+from boxseek.methods.structured.corpus import WordCorpus, labelled
+from boxseek.methods.structured.features import weight_maps
+from boxseek.methods.structured.proposals import propose
+from boxseek.methods.structured.recipes import WORDS
+from boxseek.methods.structured.regularisation_path import train_structured
+from boxseek.methods.structured.selection import train_with_best_c
+from boxseek.methods.structured.words import assign_words, describe, learn_codebook
 
 FOLDS = 5
 

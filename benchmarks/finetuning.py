@@ -28,8 +28,8 @@ from torchvision.ops import MultiScaleRoIAlign
 import boxseek
 from benchmarks.common import show
 from boxseek.common.detections import Detections
-from boxseek.common.devices import mixed_precision, pick_dtype
 from boxseek.common.images import read_image, square_pixels
+from boxseek.compute.devices import mixed_precision, pick_dtype
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.average_precision import score
 from boxseek.learner.schedules import rate_factor

@@ -16,12 +16,12 @@ from safetensors.torch import save
 import boxseek
 from benchmarks.common import CLASSES, median_seconds, show
 from benchmarks.roles import learner_rate, rollout_rate
-from boxseek.agent.ranking import rank
 from boxseek.api.detector import GPU_BATCH
 from boxseek.common.images import read_image
-from boxseek.common.presets import build_config
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.threads import map_on_cores
+from boxseek.config.presets import build_config
 from boxseek.data.synthetic import write_shapes
+from boxseek.methods.agent.ranking import rank
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from benchmarks.common import show
 from benchmarks.runs import FinishedRun
-from boxseek.agent.actions import TRIGGER
-from boxseek.agent.ranking import rank
-from boxseek.agent.search import greedy
 from boxseek.evaluation.average_precision import score
+from boxseek.methods.agent.actions import TRIGGER
+from boxseek.methods.agent.ranking import rank
+from boxseek.methods.agent.search import greedy
 
 
 def random_move(q: Tensor) -> Tensor:

@@ -15,15 +15,15 @@ from safetensors.torch import load
 from benchmarks.common import median_seconds, random_world, show
 from benchmarks.runs import FinishedRun
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.actions import TRIGGER
-from boxseek.agent.agent import build_network
-from boxseek.agent.ranking import proposal_order
-from boxseek.agent.scenes import Scenes
 from boxseek.common.boxes import pairwise_iou
-from boxseek.common.presets import build_config
-from boxseek.replay.link import MemoryLink
+from boxseek.config.presets import build_config
+from boxseek.methods.agent.actions import TRIGGER
+from boxseek.methods.agent.agent import build_network
+from boxseek.methods.agent.ranking import proposal_order
 from boxseek.replay.messages import ChunkId, Weights
-from boxseek.vision.checkpoints import read_checkpoint
+from boxseek.replay.transport import MemoryTransport
+from boxseek.vision.backbones.weights import read_checkpoint
+from boxseek.vision.maps import FeatureMaps
 
 PROPOSALS = 10
 
@@ -49,14 +49,17 @@ def claims(run: Path) -> None:
 
 def crop_speed() -> None:
     torch.set_num_threads(1)
-    config, link = build_config("paper", overrides={"rollout.chunk_steps": 8}), MemoryLink()
+    config, transport = (
+        build_config("paper", overrides={"rollout.chunk_steps": 8}),
+        MemoryTransport(),
+    )
     # So many pictures that no chunk meets the crops that an earlier one left in memory.
     _, objects = random_world(config, images=1000)
     pictures = np.random.default_rng(0).integers(256, size=(1000, 448, 448, 3), dtype=np.uint8)
-    scenes = Scenes(pictures, load(read_checkpoint(config.backbone.name)), classes=2)
-    link.publish(Weights(0, 0.1, build_network(config, 2).state_dict()))
+    scenes = FeatureMaps(pictures, load(read_checkpoint(config.backbone.name)), classes=2)
+    transport.publish(Weights(0, 0.1, build_network(config, 2).state_dict()))
     objects = objects._replace(class_id=objects.class_id % 2)
-    actor = RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
+    actor = RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
     actor.refresh()
     chunks = itertools.count()
     seconds = median_seconds(lambda: actor.collect(next(chunks)), repeats=3)

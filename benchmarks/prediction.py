@@ -18,7 +18,7 @@ import boxseek
 from benchmarks.common import median_seconds, show, wall_seconds
 from benchmarks.peer_detectors import PEERS, load_peer
 from boxseek.common.images import find_images
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.threads import map_on_cores
 
 FEW = 20  # photographs timed one by one; a peer's rate over a folder is taken from them too
 

@@ -18,30 +18,33 @@ import torch
 
 from benchmarks.common import show
 from benchmarks.replay import Columns, real_transitions
-from boxseek.cluster.private_redis import private_redis
-from boxseek.common.config import ReplaySettings
+from boxseek.cluster.local.private_redis import private_redis
+from boxseek.config.schema import ReplaySettings
 from boxseek.replay.buffer import ReplayBuffer
 from boxseek.replay.messages import Chunk, ChunkId
-from boxseek.replay.redis_link import RedisLink
+from boxseek.replay.redis_transport import RedisTransport
 
 SECONDS = 5
 BACKLOG = 8
 
 
-def produce(make_link: Callable[[], RedisLink], columns: Columns, producers: int) -> None:
+def produce(make_link: Callable[[], RedisTransport], columns: Columns, producers: int) -> None:
     def loop(producer: int) -> None:
-        link = make_link()
+        transport = make_link()
         for sequence in itertools.count():
-            if link.wait_for_room():
-                link.newer_weights(None)
-                link.send(Chunk(ChunkId(producer, 0, sequence), columns))
+            if transport.wait_for_room():
+                transport.newer_weights(None)
+                transport.send(Chunk(ChunkId(producer, 0, sequence), columns))
 
     for producer in range(producers):
         threading.Thread(target=loop, args=(producer,)).start()
 
 
 def measure(url: str, columns: Columns, producers: int) -> None:
-    make_link, server = partial(RedisLink, url, f"with-{producers}", BACKLOG), redis.from_url(url)
+    make_link, server = (
+        partial(RedisTransport, url, f"with-{producers}", BACKLOG),
+        redis.from_url(url),
+    )
     others = multiprocessing.get_context("fork").Process(
         target=produce, args=(make_link, columns, producers)
     )

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from benchmarks.common import show
 from benchmarks.roles import inline_roles
-from boxseek.cluster.engine import Engine, Needs
+from boxseek.cluster.engine import Engine, Resources
 from boxseek.cluster.launch import Services, open_engine
-from boxseek.common.config import ReplaySettings
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
+from boxseek.config.schema import ReplaySettings
 from boxseek.replay.buffer import ReplayBuffer
-from boxseek.replay.link import Link
 from boxseek.replay.messages import Chunk, ChunkId
+from boxseek.replay.transport import ReplayTransport
 
 BATCH = 512
 SETTINGS = ReplaySettings(warm_up=0)
@@ -42,19 +42,19 @@ def samples_a_second(sample: Callable[[], object], columns: Columns, chunks: int
     return batches * BATCH / (time.perf_counter() - started)
 
 
-def produce(link: Link, columns: Columns, chunks: int, producer: int = 0) -> None:
+def produce(transport: ReplayTransport, columns: Columns, chunks: int, producer: int = 0) -> None:
     for sequence in range(chunks):
-        while not link.wait_for_room():
+        while not transport.wait_for_room():
             pass
-        link.send(Chunk(ChunkId(producer, 0, sequence), columns))
+        transport.send(Chunk(ChunkId(producer, 0, sequence), columns))
 
 
 def ours(engine: Engine, columns: Columns, chunks: int = 600) -> float:
-    producer = engine.start(type("Producer", (), {}), (), Needs(1))
+    producer = engine.start(type("Producer", (), {}), (), Resources(1))
     producer.call(lambda _: None).result()
-    link = engine.link
-    producer.call(lambda _: produce(link, columns, chunks + 1))
-    buffer, generator = ReplayBuffer(link, SETTINGS, torch.device("cpu")), torch.Generator()
+    transport = engine.transport
+    producer.call(lambda _: produce(transport, columns, chunks + 1))
+    buffer, generator = ReplayBuffer(transport, SETTINGS, torch.device("cpu")), torch.Generator()
 
     def sample() -> Columns:
         while not buffer.reserve(BATCH):
@@ -104,7 +104,7 @@ def rllib(engine: Engine, columns: Columns, chunks: int = 4) -> float:
     from ray.rllib.utils.replay_buffers import ReplayBuffer as Theirs
 
     arrays = {name: column.numpy() for name, column in columns.items()}
-    producer = engine.start(type("Producer", (), {}), (), Needs(1))
+    producer = engine.start(type("Producer", (), {}), (), Resources(1))
     buffer, drawn = Theirs(SETTINGS.capacity, storage_unit="timesteps"), itertools.count()
     coming = [producer.call(lambda _: arrays)]
     coming[0].result()

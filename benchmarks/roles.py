@@ -15,28 +15,28 @@ from PIL import Image
 from benchmarks.common import CLASSES, median_seconds, random_world, show
 from boxseek.actors.encoder import Encoder
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.agent import Agent, build_network
-from boxseek.common.config import Config
 from boxseek.common.detections import Detections
-from boxseek.common.devices import pick_device, pick_dtype
-from boxseek.common.presets import build_config
+from boxseek.compute.devices import pick_device, pick_dtype
+from boxseek.config.presets import build_config
+from boxseek.config.schema import Config
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.average_precision import score
 from boxseek.learner.q_learner import QLearner
-from boxseek.learner.schedules import Pace
-from boxseek.replay.link import MemoryLink
+from boxseek.learner.schedules import TrainingBudget
+from boxseek.methods.agent.agent import Agent, build_network
 from boxseek.replay.messages import ChunkId
-from boxseek.vision.checkpoints import read_checkpoint
+from boxseek.replay.transport import MemoryTransport
+from boxseek.vision.backbones.weights import read_checkpoint
 
-ENDLESS = Pace(10**9)
+ENDLESS = TrainingBudget(10**9)
 WIDE_NETWORK = {"agent.lattice": 7, "agent.hidden": 416}  # 1.6M parameters
 
 
 def inline_roles(config: Config) -> tuple[QLearner, RolloutActor]:
-    (scenes, objects), link = random_world(config), MemoryLink()
-    learner = QLearner(config, scenes, link)
+    (scenes, objects), transport = random_world(config), MemoryTransport()
+    learner = QLearner(config, scenes, transport)
     learner.run(ENDLESS)  # publishes the first weights
-    return learner, RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
+    return learner, RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
 
 
 def rollout_rate(config: Config) -> float:
@@ -93,14 +93,13 @@ def scoring_rate(images: int = 2000) -> float:
 def ray_rates(config: Config, seconds: float = 12) -> tuple[float, float]:
     """The learner's samples/s, and its samples per insert, with one actor and a real Redis."""
     from boxseek.cluster.launch import Services, open_engine
-    from boxseek.cluster.placement import plan_for
 
     with open_engine("ray", Services(), config) as engine:
-        plan, (scenes, objects) = plan_for(engine.nodes(), config.cluster), random_world(config)
+        plan, (scenes, objects) = engine.reserve(config.cluster), random_world(config)
         scenes, first = engine.share(scenes), ChunkId(0, 0, 0)
-        learner = engine.start(QLearner, (config, scenes, engine.link), plan.learner)
+        learner = engine.start(QLearner, (config, scenes, engine.transport), plan.learner)
         actor = engine.start(
-            RolloutActor, (config, scenes, objects, engine.link, first), plan.worker
+            RolloutActor, (config, scenes, objects, engine.transport, first), plan.worker
         )
         acting, marks = actor.call(RolloutActor.run), []
         while len(marks) < 2 or marks[-1][0] - marks[0][0] < seconds:

@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 
 import boxseek
-from boxseek.agent.search import Attended, Policy, greedy
-from boxseek.cluster.run_folder import RunFolder
 from boxseek.common.images import read_image
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.threads import map_on_cores
 from boxseek.data.dataset import Sample
+from boxseek.methods.agent.search import Attended, Policy, greedy
 from boxseek.report.findings import Findings
+from boxseek.runs.folder import RunFolder
+from boxseek.vision.backbones.weights import digest
 from boxseek.vision.cache import FeatureCache, cache_name
-from boxseek.vision.checkpoints import digest
 
 IMAGES_AT_ONCE = 64
 

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseek.structured.subwindow import best_subwindow
+from boxseek.methods.structured.subwindow import best_subwindow
 
 Map = NDArray[np.float64]
 Box = tuple[int, int, int, int]

@@ -11,8 +11,8 @@ from pathlib import Path
 import boxseek
 from benchmarks.common import median_seconds, show, wall_seconds
 from boxseek.api.reporting import report
-from boxseek.cluster.run_folder import RunFolder
 from boxseek.data.check import check
+from boxseek.runs.folder import RunFolder
 
 
 def main(run: Path) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from boxseek.common.detections import Detections
     from boxseek.common.errors import BoxseekError
     from boxseek.data.loading import load_dataset
-    from boxseek.structured.subwindow import best_subwindow
+    from boxseek.methods.structured.subwindow import best_subwindow
 
 __all__ = [
     "BoxseekError",
@@ -36,7 +36,7 @@ _HOMES = {
     "BoxseekError": "common.errors",
     "Detections": "common.detections",
     "Detector": "api.detector",
-    "best_subwindow": "structured.subwindow",
+    "best_subwindow": "methods.structured.subwindow",
     "demo": "api.training",
     "evaluate": "api.evaluation",
     "load_dataset": "data.loading",

@@ -103,7 +103,7 @@ def train(
     """
     from boxseek import terminal
     from boxseek.api import training
-    from boxseek.common.presets import parse_assignments
+    from boxseek.config.presets import parse_assignments
 
     settings = parse_assignments(assignments or ())
     with redirect_stdout(sys.stderr):  # where Ray prints that it lost a worker

@@ -2,25 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from boxseek.replay.link import Link, MemoryLink
+from boxseek.cluster.placement import Plan, Resources, plan_for
+from boxseek.config.schema import ClusterSettings
+from boxseek.replay.transport import MemoryTransport, ReplayTransport
 
 T = TypeVar("T")
 
 
 class ProcessLost(Exception):
     """The process behind a role died, and the call may or may not have had its effect."""
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What one role reserves. Fractions share a core or a GPU."""
-
-    cpus: float
-    gpus: float = 0
-    threads: int = 1
 
 
 class Process(Protocol):
@@ -34,12 +26,14 @@ class Process(Protocol):
 
 class Engine(Protocol):
     name: str
-    link: Link
+    transport: ReplayTransport
 
-    def nodes(self) -> Sequence[Needs]:
-        """The free CPUs and GPUs of each node; none if the roles run in this process."""
+    def reserve(self, settings: ClusterSettings) -> Plan:
+        """Decide how many of each role the run gets, and hold room for them. Call it first."""
 
-    def start(self, role: Callable[..., object], args: Sequence[object], needs: Needs) -> Process:
+    def start(
+        self, role: Callable[..., object], args: Sequence[object], needs: Resources
+    ) -> Process:
         """Build `role(*args)` where `needs` can be met."""
 
     def share(self, value: T) -> T:
@@ -52,12 +46,14 @@ class InlineEngine:
     name = "inline"
 
     def __init__(self) -> None:
-        self.link: Link = MemoryLink()
+        self.transport: ReplayTransport = MemoryTransport()
 
-    def nodes(self) -> Sequence[Needs]:
-        return ()
+    def reserve(self, settings: ClusterSettings) -> Plan:
+        return plan_for((), settings)
 
-    def start(self, role: Callable[..., object], args: Sequence[object], needs: Needs) -> Process:
+    def start(
+        self, role: Callable[..., object], args: Sequence[object], needs: Resources
+    ) -> Process:
         return _InlineProcess(role(*args))
 
     def share(self, value: T) -> T:

@@ -6,9 +6,9 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
-from boxseek.common.config import ClusterSettings
 from boxseek.common.errors import ServiceError
 from boxseek.common.metrics import METRICS, PREFIX
+from boxseek.config.schema import ClusterSettings
 
 USUAL_PORT = 9464
 

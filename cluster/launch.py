@@ -13,12 +13,12 @@ from typing import Literal, get_args
 import torch
 
 from boxseek.cluster.engine import Engine, InlineEngine
-from boxseek.cluster.guards import private_folder
-from boxseek.cluster.private_ray import private_ray
-from boxseek.cluster.private_redis import find_redis_server, private_redis
-from boxseek.common.config import Config
+from boxseek.cluster.local.private_ray import private_ray
+from boxseek.cluster.local.private_redis import find_redis_server, private_redis
+from boxseek.cluster.local.watchdog import private_folder
 from boxseek.common.errors import ConfigError, ServiceError
-from boxseek.replay.redis_link import RedisLink
+from boxseek.config.schema import Config
+from boxseek.replay.redis_transport import RedisTransport
 
 EngineName = Literal["auto", "ray", "inline"]
 # Starting Ray and its actors costs about 20 s, which a run on fewer images does not win back.
@@ -73,9 +73,9 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
             url, password = services.redis_url, os.environ.get("BOXSEEK_REDIS_PASSWORD")
         else:
             url, password = stack.enter_context(private_redis()), None
-        link = RedisLink(url, uuid.uuid4().hex[:12], config.replay.backlog, password)
-        link.ping()
-        stack.callback(_remove_keys, link)
+        transport = RedisTransport(url, uuid.uuid4().hex[:12], config.replay.backlog, password)
+        transport.ping()
+        stack.callback(_remove_keys, transport)
 
         if threading.current_thread() is threading.main_thread():  # Ray takes SIGTERM for good
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -92,7 +92,7 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
                     "This cluster has several machines, and they need a Redis that all can "
                     "reach. Pass --redis URL, or set BOXSEEK_REDIS_URL."
                 )
-        yield RayEngine(link)
+        yield RayEngine(transport)
 
 
 def _cpus_to_declare() -> int:
@@ -100,6 +100,6 @@ def _cpus_to_declare() -> int:
     return max(2, torch.get_num_threads())
 
 
-def _remove_keys(link: RedisLink) -> None:
+def _remove_keys(transport: RedisTransport) -> None:
     with suppress(ServiceError):  # if Redis is away, the keys expire
-        link.remove_keys()
+        transport.remove_keys()

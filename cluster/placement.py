@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from boxseek.cluster.engine import Needs
-from boxseek.common.config import ClusterSettings
 from boxseek.common.errors import ServiceError
+from boxseek.config.schema import ClusterSettings
 
 WORKER_CPUS = 0.5  # encoders run while the learner waits, and actors mostly wait for the learner
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one role reserves. Fractions share a core or a GPU."""
+
+    cpus: float
+    gpus: float = 0
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -17,12 +25,12 @@ class Plan:
     encoders: int
     actors: int
     evaluators: int
-    worker: Needs
-    learner: Needs
-    lone_learner: Needs  # while nothing else works, it takes more threads
+    worker: Resources
+    learner: Resources
+    lone_learner: Resources  # while nothing else works, it takes more threads
 
     @property
-    def crop_actor(self) -> Needs:
+    def crop_actor(self) -> Resources:
         """Actors that run a CNN keep the learner waiting, so they share out its threads."""
         return replace(self.worker, threads=max(1, self.lone_learner.threads // self.actors))
 
@@ -30,10 +38,10 @@ class Plan:
         return f"{self.encoders} encoding, {self.actors} acting, {self.evaluators} evaluating"
 
 
-def plan_for(nodes: Sequence[Needs], settings: ClusterSettings) -> Plan:
+def plan_for(nodes: Sequence[Resources], settings: ClusterSettings) -> Plan:
     """Raises ServiceError with the shortfall, because Ray itself would wait for ever."""
     if not nodes:
-        return Plan(1, 1, 1, *[Needs(cpus=0)] * 3)
+        return Plan(1, 1, 1, *[Resources(cpus=0)] * 3)
     cpus = int(sum(node.cpus for node in nodes))
     gpus = 0 if settings.device == "cpu" else sum(node.gpus for node in nodes)
     on_gpus = gpus > 0 or settings.device == "cuda"
@@ -52,9 +60,9 @@ def plan_for(nodes: Sequence[Needs], settings: ClusterSettings) -> Plan:
         encoders,
         actors,
         evaluators,
-        Needs(WORKER_CPUS, worker_gpus),
-        Needs(learner_cpus, learner_gpus, threads=learner_cpus),
-        Needs(learner_cpus, learner_gpus, threads=lone_threads),
+        Resources(WORKER_CPUS, worker_gpus),
+        Resources(learner_cpus, learner_gpus, threads=learner_cpus),
+        Resources(learner_cpus, learner_gpus, threads=lone_threads),
     )
     _check_room(nodes, [plan.learner, *[plan.worker] * workers], plan)
     return plan
@@ -72,7 +80,7 @@ def _gpu_share(spare: float, workers: int) -> float:
     return share
 
 
-def _check_room(nodes: Sequence[Needs], roles: Sequence[Needs], plan: Plan) -> None:
+def _check_room(nodes: Sequence[Resources], roles: Sequence[Resources], plan: Plan) -> None:
     free = [[node.cpus, node.gpus] for node in nodes]
     for role in roles:
         fits = [room for room in free if room[0] >= role.cpus and room[1] >= role.gpus - 1e-6]

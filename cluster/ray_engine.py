@@ -17,9 +17,11 @@ from ray._private.services import canonicalize_bootstrap_address
 from ray._private.state import available_resources_per_node
 from ray.exceptions import RayError, RayTaskError
 
-from boxseek.cluster.engine import Needs, Process, ProcessLost
+from boxseek.cluster.engine import Process, ProcessLost
+from boxseek.cluster.placement import Plan, Resources, plan_for
 from boxseek.common.errors import BoxseekError, ServiceError
-from boxseek.replay.link import Link
+from boxseek.config.schema import ClusterSettings
+from boxseek.replay.transport import ReplayTransport
 
 T = TypeVar("T")
 
@@ -32,15 +34,20 @@ class RayEngine:
 
     name = "ray"
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, transport: ReplayTransport) -> None:
+        self.transport = transport
 
-    def nodes(self) -> Sequence[Needs]:
+    def reserve(self, settings: ClusterSettings) -> Plan:
+        return plan_for(self._nodes(), settings)
+
+    def _nodes(self) -> Sequence[Resources]:
         free = available_resources_per_node().values()
-        return [Needs(node.get("CPU", 0), node.get("GPU", 0)) for node in free]
+        return [Resources(node.get("CPU", 0), node.get("GPU", 0)) for node in free]
 
-    def start(self, role: Callable[..., object], args: Sequence[object], needs: Needs) -> Process:
-        # Ray restarts nothing: the crew does, because a replacement needs fresh arguments.
+    def start(
+        self, role: Callable[..., object], args: Sequence[object], needs: Resources
+    ) -> Process:
+        # Ray restarts nothing: the pool does, because a replacement needs fresh arguments.
         named = type(role.__name__, (_Host,), {})  # as `ps` and Ray's dashboard will show it
         host: Any = ray.remote(named).options(
             num_cpus=needs.cpus, num_gpus=needs.gpus, scheduling_strategy="SPREAD"

@@ -41,7 +41,7 @@ def pairwise_iou(a: Array, b: Array) -> Array:
     return iou(a[:, None], b[None])
 
 
-def suppress(
+def batched_nms(
     boxes: NDArray[np.floating],
     scores: NDArray[np.floating],
     groups: NDArray[np.integer],

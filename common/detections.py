@@ -13,7 +13,7 @@ class Trajectory:
     """One search, step by step. At step t the agent saw `xyxy[t]` and chose `action[t]`."""
 
     xyxy: NDArray[np.float32]  # [T, 4] pixels
-    action: NDArray[np.int64]  # [T], an index into boxseek.agent.actions.ACTION_NAMES
+    action: NDArray[np.int64]  # [T], an index into boxseek.methods.agent.actions.ACTION_NAMES
     q_values: NDArray[np.float32]  # [T, 9]
 
 

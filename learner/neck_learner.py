@@ -9,22 +9,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from boxseek.agent.scenes import Scenes
-from boxseek.common.config import Config
-from boxseek.common.devices import mixed_precision, pick_device, pick_dtype
 from boxseek.common.errors import RunError
-from boxseek.common.randomness import derive_seed, seeded
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.devices import mixed_precision, pick_device, pick_dtype
+from boxseek.compute.randomness import derive_seed, seeded
+from boxseek.compute.threads import map_on_cores
+from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
-from boxseek.learner.augment import augment
-from boxseek.learner.checkpoints import on_cpu, restore_optimiser
-from boxseek.learner.schedules import Pace, Round, Timer, check_finite, rate_factor
+from boxseek.learner.schedules import Round, Timer, TrainingBudget, check_finite, rate_factor
+from boxseek.runs.checkpoint import on_cpu, restore_optimiser
+from boxseek.vision.augment import augment
 from boxseek.vision.cache import FeatureCache
+from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.neck import Neck
-from boxseek.vision.neck_loss import Labels, Probes, neck_loss
+from boxseek.vision.neck_loss import AuxiliaryHeads, Labels, neck_loss
 
 CPU_IMAGES_AT_ONCE = 4
-MOST_GRADIENT_NORM = 5.0
+MAX_GRADIENT_NORM = 5.0
 
 
 class FeaturesMissing(RunError):
@@ -64,8 +64,8 @@ class NeckLearner:
             for optimiser, moments in zip(self._optimisers, state["optimisers"], strict=True):
                 restore_optimiser(optimiser, moments)
 
-    def run(self, pace: Pace) -> Round:
-        losses, timer = [], Timer(pace, self._progress)
+    def run(self, budget: TrainingBudget) -> Round:
+        losses, timer = [], Timer(budget, self._progress)
         while self._progress < 1 and not timer.is_up():
             losses.append(self._update())
             self._updates += 1
@@ -83,7 +83,7 @@ class NeckLearner:
             }
         )
 
-    def scenes(self, keys: Sequence[str]) -> Scenes:
+    def scenes(self, keys: Sequence[str]) -> FeatureMaps:
         neck = self._neck.half().float()  # as it is stored, so that the run scores the saved model
 
         @torch.inference_mode()
@@ -92,7 +92,9 @@ class NeckLearner:
                 return neck.forward(self._stack([self._read(key) for key in part])).half().cpu()
 
         maps = torch.cat(list(map_on_cores(apply, self._parts(keys))))
-        return Scenes(maps.contiguous().numpy(), on_cpu(neck.heads.state_dict()), self._classes)
+        return FeatureMaps(
+            maps.contiguous().numpy(), on_cpu(neck.heads.state_dict()), self._classes
+        )
 
     @cached_property
     def _neck(self) -> Neck:
@@ -103,9 +105,9 @@ class NeckLearner:
             return Neck(width, self._classes, self._config.neck).to(self._device)
 
     @cached_property
-    def _probes(self) -> Probes:
+    def _probes(self) -> AuxiliaryHeads:
         with seeded(self._config.seed, "probes"):
-            return Probes(self._config.neck.channels, self._classes).to(self._device)
+            return AuxiliaryHeads(self._config.neck.channels, self._classes).to(self._device)
 
     @cached_property
     def _parameters(self) -> list[nn.Parameter]:
@@ -135,7 +137,7 @@ class NeckLearner:
         count = max(sum(objects), 1)
         for parameter, *shares in zip(self._parameters, *gradients, strict=True):
             parameter.grad = sum(shares[1:], shares[0]) / count
-        nn.utils.clip_grad_norm_(self._parameters, MOST_GRADIENT_NORM, foreach=True)
+        nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(self._progress)
             optimiser.step()

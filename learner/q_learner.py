@@ -8,20 +8,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from boxseek.agent.actions import TRIGGER, Moves
-from boxseek.agent.agent import build_network, build_observer
-from boxseek.agent.episodes import Transitions
-from boxseek.agent.losses import side_loss, td_loss
-from boxseek.agent.rewards import action_rewards
-from boxseek.agent.scenes import Scenes
-from boxseek.common.config import Config, LearnerSettings
-from boxseek.common.devices import mixed_precision, pick_device, pick_dtype, replayable
-from boxseek.common.randomness import derive_seed, seeded
-from boxseek.learner.checkpoints import on_cpu, restore_optimiser
-from boxseek.learner.schedules import Pace, Round, Timer, check_finite, exploration, rate_factor
+from boxseek.compute.devices import cuda_graphed, mixed_precision, pick_device, pick_dtype
+from boxseek.compute.randomness import derive_seed, seeded
+from boxseek.config.schema import Config, LearnerSettings
+from boxseek.learner.schedules import (
+    Round,
+    Timer,
+    TrainingBudget,
+    check_finite,
+    exploration,
+    rate_factor,
+)
+from boxseek.methods.agent.actions import TRIGGER, Moves
+from boxseek.methods.agent.agent import build_network, build_observer
+from boxseek.methods.agent.episodes import Transitions
+from boxseek.methods.agent.losses import auxiliary_loss, td_loss
+from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.buffer import ReplayBuffer
-from boxseek.replay.link import Link
 from boxseek.replay.messages import Weights
+from boxseek.replay.transport import ReplayTransport
+from boxseek.runs.checkpoint import on_cpu, restore_optimiser
+from boxseek.vision.maps import FeatureMaps
 
 
 class QLearner:
@@ -30,17 +37,17 @@ class QLearner:
     def __init__(
         self,
         config: Config,
-        scenes: Scenes,
-        link: Link,
+        scenes: FeatureMaps,
+        transport: ReplayTransport,
         state: dict[str, Any] | None = None,
         head_start: dict[str, Tensor] | None = None,
     ) -> None:
         device = pick_device(config.cluster.device)
-        self._config, self._link = config, link
+        self._config, self._transport = config, transport
         self._dtype = pick_dtype(device, config.cluster.precision)
         self._observe = build_observer(config, scenes, device, self._dtype)
         self._moves = Moves(config.agent.alpha, config.agent.least_side, device)
-        self._buffer = ReplayBuffer(link, config.replay, device)
+        self._buffer = ReplayBuffer(transport, config.replay, device)
         with seeded(config.seed, "network"):
             self._network = build_network(config, scenes.classes).to(device)
         self._network.load_state_dict(head_start or {}, strict=False)
@@ -53,11 +60,11 @@ class QLearner:
         # A learner with one thread runs its target network on the time that the actors leave.
         is_alone = device.type == "cpu" and torch.get_num_threads() == 1
         self._beside = ThreadPoolExecutor(1) if is_alone and (os.cpu_count() or 1) > 1 else None
-        self._step = replayable(self._update, self._generator, config.agent.has_fixed_shapes)
+        self._step = cuda_graphed(self._update, self._generator, config.agent.has_fixed_shapes)
 
-    def run(self, pace: Pace) -> Round:
+    def run(self, budget: TrainingBudget) -> Round:
         """Learn until it is time to publish, or the stream runs dry."""
-        settings, losses, timer = self._config.learner, [], Timer(pace, self._progress)
+        settings, losses, timer = self._config.learner, [], Timer(budget, self._progress)
         self._publish()
         while self._progress < 1 and self._buffer.reserve(settings.batch):
             self._generator.manual_seed(derive_seed(self._config.seed, "sample", self._updates))
@@ -121,7 +128,7 @@ class QLearner:
         if not config.agent.separate:
             outcomes = self._moves.outcomes(batch.box)
             rewards, overlaps = action_rewards(outcomes, batch.target, config.agent.trigger_iou)
-            loss = loss + side_loss(outputs, batch.box, batch.target, rewards, overlaps)
+            loss = loss + auxiliary_loss(outputs, batch.box, batch.target, rewards, overlaps)
         self._optimiser.zero_grad()
         loss.backward()
         self._optimiser.step()
@@ -134,13 +141,13 @@ class QLearner:
 
     def _publish(self) -> None:
         """Asks the board what it holds, which also refills one that a restart has emptied."""
-        if self._link.published_version() != self._updates:
+        if self._transport.published_version() != self._updates:
             tensors = {
                 name: value.to(self._dtype, copy=True)
                 for name, value in self._network.state_dict().items()
             }
             epsilon = exploration(self._progress, self._config.rollout)
-            self._link.publish(Weights(self._updates, epsilon, tensors))
+            self._transport.publish(Weights(self._updates, epsilon, tensors))
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._updates, self._progress = state["updates"], state["progress"]

@@ -7,19 +7,15 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from boxseek.common.config import Config, NeckSettings, RolloutSettings
 from boxseek.common.errors import RunError
-from boxseek.data.objects import Objects
+from boxseek.config.schema import RolloutSettings
 
 ROUND_SECONDS = 2.0  # a learner reports at least this often, so it can be watched and stopped
 WARM_UP, DECAY = 0.04, 0.7  # shares of training
-ENOUGH_IMAGES = 5000  # to train a neck from nothing in `neck.epochs`
-# Shares of the usual training. Any longer, and a small data set's slips are learnt by heart.
-NECK_AFTER_HEAD_START, AGENT_AFTER_HEAD_START = 0.7, 0.35
 
 
 @dataclass(frozen=True)
-class Pace:
+class TrainingBudget:
     """Progress goes by updates, or by the clock where `seconds_left` is given."""
 
     updates: int
@@ -27,16 +23,16 @@ class Pace:
 
 
 class Timer:
-    """Follows one round of a learner along its pace."""
+    """Follows one round of a learner along its budget."""
 
-    def __init__(self, pace: Pace, progress: float) -> None:
-        self._pace, self._from, self._started = pace, progress, time.monotonic()
+    def __init__(self, budget: TrainingBudget, progress: float) -> None:
+        self._budget, self._from, self._started = budget, progress, time.monotonic()
 
     def progress(self, updates: int) -> float:
         """By the clock, what remains of the schedule is stretched over the time that remains."""
-        if self._pace.seconds_left is None:
-            return min(updates / self._pace.updates, 1)
-        used = (time.monotonic() - self._started) / max(self._pace.seconds_left, 1e-6)
+        if self._budget.seconds_left is None:
+            return min(updates / self._budget.updates, 1)
+        used = (time.monotonic() - self._started) / max(self._budget.seconds_left, 1e-6)
         return 1 if used >= 1 else self._from + (1 - self._from) * used
 
     def is_up(self) -> bool:
@@ -53,35 +49,8 @@ class Round:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def neck_updates(settings: NeckSettings, images: int, *, has_head_start: bool = False) -> int:
-    if settings.updates:
-        return settings.updates
-    if has_head_start:
-        return math.ceil(
-            NECK_AFTER_HEAD_START * settings.epochs * max(images, 100) / settings.batch
-        )
-    return _updates(settings.epochs, images, ENOUGH_IMAGES, 0.25, settings.batch)
-
-
-def agent_updates(config: Config, objects: Objects, *, has_head_start: bool = False) -> int:
-    settings = config.learner
-    if settings.updates:
-        return settings.updates
-    if settings.epochs:
-        steps = settings.epochs * len(objects.pairs()) * config.agent.max_steps
-        return math.ceil(steps * config.replay.samples_per_insert / settings.batch)
-    count = max(int((~objects.difficult).sum()), 200)
-    each = settings.samples_per_object * (AGENT_AFTER_HEAD_START if has_head_start else 1)
-    return _updates(each, count, 12_000, 0.5, settings.batch)
-
-
-def _updates(each: float, count: int, enough: int, power: float, batch: int) -> int:
-    """In step with the data from `enough` items up. Below that, each item is seen more often."""
-    return math.ceil(each * math.pow(max(enough / count, 1), power) * count / batch)
-
-
 def rate_factor(progress: float) -> float:
-    """Up, level, then down to zero."""
+    """Warmup-stable-decay: the share of the peak learning rate."""
     return min(0.02 + progress / WARM_UP, 1, (1 - progress) / DECAY)
 
 

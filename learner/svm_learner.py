@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.errors import RunError
-from boxseek.structured.course import Course
-from boxseek.structured.oracle import Constraints
+from boxseek.methods.structured.oracle import Constraints
+from boxseek.methods.structured.regularisation_path import RegularisationPath
 
 
 class SolverLost(RunError):
@@ -26,14 +26,14 @@ class SvmLearner:
     """Call `begin`, then `update` with the oracles' answers until a round has `trained`."""
 
     def __init__(self) -> None:
-        self._course: Course | None = None
+        self._path: RegularisationPath | None = None
 
     def begin(self, dimensions: int, c_values: Sequence[float], tolerance: float) -> None:
-        self._course = Course(dimensions, c_values, tolerance)
+        self._path = RegularisationPath(dimensions, c_values, tolerance)
 
     def update(self, parts: Sequence[Constraints], last: bool) -> SvmRound:
         """With `last`, take the best weights so far, whatever the gap."""
-        if (course := self._course) is None:
+        if (course := self._path) is None:
             raise SolverLost
         course.update(Constraints.join(parts), last=last)
         solver = course.solver

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from boxseek.common.config import ReplaySettings
-from boxseek.replay.link import Link
+from boxseek.config.schema import ReplaySettings
 from boxseek.replay.messages import Chunk
 from boxseek.replay.ring import Ring
+from boxseek.replay.transport import ReplayTransport
 
 
 class ReplayBuffer:
@@ -19,19 +19,21 @@ class ReplayBuffer:
             batch = buffer.ring.sample(512, generator)
     """
 
-    def __init__(self, link: Link, settings: ReplaySettings, device: torch.device) -> None:
+    def __init__(
+        self, transport: ReplayTransport, settings: ReplaySettings, device: torch.device
+    ) -> None:
         self.ring = Ring(settings.capacity, device)
         self.samples = 0
         self.dropped_chunks = 0
         # The last (incarnation, sequence) taken from each producer.
         self.latest: dict[int, tuple[int, int]] = {}
-        self._link, self._settings = link, settings
+        self._transport, self._settings = transport, settings
 
     def reserve(self, count: int) -> bool:
         """Count `count` samples against the limit. False if the stream can't cover them yet."""
         needed = self._settings.warm_up + (self.samples + count) / self._settings.samples_per_insert
         while self.ring.inserts < needed:
-            chunk = self._link.receive()
+            chunk = self._transport.receive()
             if chunk is None:
                 return False
             self._add(chunk)

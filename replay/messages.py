@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from torch import Tensor
 
-from boxseek.common.packing import pack, unpack
+from boxseek.compute.packing import pack, unpack
 
 
 class ChunkId(NamedTuple):

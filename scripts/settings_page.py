@@ -2,8 +2,8 @@
 
 import json
 
-from boxseek.common.config import Config, Section
-from boxseek.common.presets import PRESETS
+from boxseek.config.presets import PRESETS
+from boxseek.config.schema import Config, Section
 
 INTRODUCTION = """\
 # Settings

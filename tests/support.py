@@ -10,7 +10,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from boxseek.cluster.private_redis import find_redis_server, free_port
+from boxseek.cluster.local.private_redis import find_redis_server, free_port
 
 TINY = {
     "backbone.size": 112,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from boxseek.common.boxes import iou, suppress
+from boxseek.common.boxes import batched_nms, iou
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
@@ -15,4 +15,4 @@ def test_suppression_equals_the_plain_greedy_loop(count, limit):
     for row in np.argsort(-scores, kind="stable"):
         if all(groups[k] != groups[row] or iou(boxes[k], boxes[row]) <= limit for k in kept):
             kept.append(row)
-    assert suppress(boxes, scores, groups, limit).tolist() == kept
+    assert batched_nms(boxes, scores, groups, limit).tolist() == kept

@@ -10,10 +10,10 @@ import torch
 from boxseek.api.pictures import Picture, open_picture
 from boxseek.api.pipelines import Pipeline, build_pipeline
 from boxseek.common.detections import Detections
-from boxseek.common.devices import Precision, pick_device, pick_dtype
 from boxseek.common.errors import ConfigError, DataError, ModelError
-from boxseek.common.model_files import PACKAGED_MODEL, Card, StoredModel
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.devices import Precision, pick_device, pick_dtype
+from boxseek.compute.threads import map_on_cores
+from boxseek.runs.model import PACKAGED_MODEL, Card, StoredModel
 
 GPU_BATCH = 128
 

@@ -20,6 +20,7 @@ def evaluate(
     model: str | Path | None = None,
     detections: str | Path | None = None,
     backbone: str | Path | None = None,
+    device: str = "auto",
     quiet: bool = False,
 ) -> Result:
     """Score a model, or a file of detections, by VOC 2007's rules and by COCO's.

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import torch
 from PIL import Image
 
-from boxseek.agent.pipeline import AgentPipeline
 from boxseek.common.detections import Detections
-from boxseek.common.model_files import StoredModel
+from boxseek.methods.agent.detection import AgentPipeline
+from boxseek.runs.model import StoredModel
 from boxseek.vision.mapper import Mapper
 
 
@@ -32,7 +32,7 @@ def build_pipeline(
     if config.method == "agent":
         return AgentPipeline(model, device, dtype, backbone)
     # Only now, since numba and scikit-learn take a second to import.
-    from boxseek.structured.pipeline import StructuredPipeline
+    from boxseek.methods.structured.detection import StructuredPipeline
 
     mapper = Mapper(model, device, dtype, backbone) if config.uses_neck else None
     return StructuredPipeline(model, mapper)

@@ -9,17 +9,17 @@ from typing import Any
 import filelock
 
 from boxseek.api.reporting import report
-from boxseek.api.resolution import fit_size, with_size
 from boxseek.cluster.launch import EngineName, Services
-from boxseek.cluster.run_folder import RunFolder
-from boxseek.cluster.training import run_training
 from boxseek.common import VERSION
 from boxseek.common.files import cache_home
-from boxseek.common.presets import build_config
 from boxseek.common.progress import Reporter
+from boxseek.config.data_defaults import fit_size, with_size
+from boxseek.config.presets import build_config
 from boxseek.data.loading import load_for_training
 from boxseek.data.synthetic import write_shapes
 from boxseek.evaluation.result import Result
+from boxseek.runs.folder import RunFolder
+from boxseek.training.run import run_training
 
 DEMO_IMAGES = {"train": 400, "val": 100}
 DEMO_SETTINGS = {"backbone.size": 224, "neck.updates": 400, "learner.updates": 700}
@@ -38,6 +38,7 @@ def train(
     address: str | None = None,
     redis: str | None = None,
     resume: bool = False,
+    device: str | None = None,
     quiet: bool = False,
 ) -> Result:
     """Train a detector into the folder `out`, and return its scores on the held-out images.
@@ -60,6 +61,7 @@ def train(
     services = Services(engine, address, redis)
     paths = [data] if isinstance(data, str | Path) else list(data)
     overrides = dict(settings or {}) | ({} if minutes is None else {"minutes": minutes})
+    overrides |= {"cluster.device": device} if device else {}
     with RunFolder.claim(Path(out), resume=resume) as folder:
         before = folder.read_record() if folder.config.exists() else {}
         earlier = folder.read_config() if before else None
@@ -92,7 +94,11 @@ def train(
 
 
 def demo(
-    out: str | Path | None = None, *, engine: EngineName = "auto", quiet: bool = False
+    out: str | Path | None = None,
+    *,
+    engine: EngineName = "auto",
+    device: str | None = None,
+    quiet: bool = False,
 ) -> Result:
     """Draw a small data set of shapes, and train on it. `out` defaults to a new `runs/demo-N`."""
     data = cache_home() / f"demo-{VERSION}"
@@ -100,7 +106,14 @@ def demo(
         if not (data / ".whole").exists():
             write_shapes(data, DEMO_IMAGES["train"], DEMO_IMAGES["val"])
             (data / ".whole").touch()
-    return train(data, out or _unused_folder(), settings=DEMO_SETTINGS, engine=engine, quiet=quiet)
+    return train(
+        data,
+        out or _unused_folder(),
+        settings=DEMO_SETTINGS,
+        engine=engine,
+        device=device,
+        quiet=quiet,
+    )
 
 
 def _unused_folder() -> Path:

@@ -54,6 +54,8 @@ class Dataset:
     samples: list[Sample]
     split: str
     notes: Sequence[str] = ()  # lines for the user: what was read, and what was left out
+    # The label files' own numbering, unused classes included. Empty if the format has none.
+    declared_classes: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.samples)

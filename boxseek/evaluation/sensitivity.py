@@ -13,7 +13,7 @@ from boxseek.data.dataset import Dataset
 from boxseek.evaluation.average_precision import Curve
 from boxseek.evaluation.diagnosis import Diagnosis
 
-LEAST_OBJECTS = 5  # of one class in one group; with fewer, AP is mostly noise
+MIN_OBJECTS = 5  # of one class in one group; with fewer, AP is mostly noise
 _QUANTILES = (0.1, 0.3, 0.7, 0.9)
 _SIZES = ("tiny", "small", "medium", "large", "huge")
 _ASPECTS = ("very tall", "tall", "medium", "wide", "very wide")
@@ -63,7 +63,7 @@ def _measure(characteristic: str, groups: Groups, diagnosis: Diagnosis) -> Sensi
                 diagnosis.curve(class_id, among=groups[name]), scored.sum() / len(classes)
             )
             for name, size in sizes.items()
-            if size >= LEAST_OBJECTS
+            if size >= MIN_OBJECTS
         }
         if len(aps) > 1:
             by_class.append(list(aps.values()))

@@ -12,7 +12,7 @@ from boxseek.report.findings import Findings
 from boxseek.report.section import Section
 from boxseek.report.wording import VERDICTS, Term
 
-MOST_CURVES = 200  # with more classes than this, the weakest are drawn
+MAX_CURVES = 200  # with more classes than this, the weakest are drawn
 _RECALLS = np.linspace(0, 1, 101)
 
 
@@ -43,7 +43,7 @@ def class_section(findings: Findings) -> Section:
     counts = findings.dataset.object_counts()
     cards = [_card(findings, c, int(counts[c])) for c in findings.diagnosis.scored_classes]
     values = {
-        "cards": sorted(cards, key=lambda card: -card.ap)[-MOST_CURVES:],
+        "cards": sorted(cards, key=lambda card: -card.ap)[-MAX_CURVES:],
         "scored": len(cards),
         "absent": [findings.dataset.classes[c] for c in np.flatnonzero(counts == 0)],
         "verdicts": [VERDICTS[verdict] for verdict in (Verdict.CORRECT, *MISTAKES)],

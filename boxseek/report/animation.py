@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
-from boxseek.agent.actions import ACTION_NAMES
 from boxseek.common.detections import Detections, Trajectory
 from boxseek.data.drawing import class_colour, draw_boxes
+from boxseek.methods.agent.actions import ACTION_NAMES
 
 SIDE = 480
-LEAST_WIDTH = 320  # for the caption
+MIN_WIDTH = 320  # for the caption
 CAPTION_HEIGHT = 34
 SOLO_SEARCHES = 4  # the rest play all at once
-MOST_LABELS = 12
-MOST_COLOURED_CLASSES = 40  # any more take the nearest colour
-MOST_STEPS = 14  # of a longer search, some are skipped
+MAX_LABELS = 12
+MAX_COLOURED_CLASSES = 40  # any more take the nearest colour
+MAX_STEPS = 14  # of a longer search, some are skipped
 GLIDE = (0.35, 0.8)  # how far a move has come in the frames between two steps
 GLIDE_MS, STEP_MS, FOUND_MS, END_MS = 40, 260, 600, 2600
 
@@ -48,7 +48,7 @@ class _Stage:
         width, height = (max(1, round(side * self._scale)) for side in picture.size)
         lit = picture.convert("RGB").resize((width, height), reducing_gap=2)
         dim = ImageEnhance.Brightness(lit).enhance(0.55)
-        self._size = max(width, LEAST_WIDTH), height + CAPTION_HEIGHT
+        self._size = max(width, MIN_WIDTH), height + CAPTION_HEIGHT
         self._font = ImageFont.load_default(15)
         self._palette, natural = _palettes(lit, dim, found.class_id)
         # Dithered once, so that what stands still is the same in every frame and costs nothing.
@@ -79,7 +79,7 @@ class _Stage:
             return self._captioned(scene, title, (searches[0], step) if len(rows) == 1 else None)
 
         longest = max(len(search.action) for search in searches)
-        steps = np.linspace(0, longest - 1, min(longest, MOST_STEPS)).round().astype(int).tolist()
+        steps = np.linspace(0, longest - 1, min(longest, MAX_STEPS)).round().astype(int).tolist()
         stops = [np.stack([s.xyxy[min(step, len(s.xyxy) - 1)] for s in searches]) for step in steps]
         for index, (step, boxes) in enumerate(zip(steps, stops, strict=True)):
             yield frame(boxes, step), STEP_MS
@@ -98,7 +98,7 @@ class _Stage:
         return scene
 
     def _with_found(self, scene: Image.Image, count: int) -> Image.Image:
-        labels = [label if row < MOST_LABELS else "" for row, label in enumerate(self._labels)]
+        labels = [label if row < MAX_LABELS else "" for row, label in enumerate(self._labels)]
         found = self._found[:count]
         return draw_boxes(scene, found.xyxy * self._scale, found.class_id, labels[:count])
 
@@ -131,7 +131,7 @@ def _palettes(
     The first has 255 entries, so that one index is left to mean "unchanged".
     """
     greys = [(level,) * 3 for level in (0, 64, 104, 180, 220)]
-    classes = list(dict.fromkeys(class_id.tolist()))[:MOST_COLOURED_CLASSES]
+    classes = list(dict.fromkeys(class_id.tolist()))[:MAX_COLOURED_CLASSES]
     inks = [_PAPER, _INK, _MUTED, *greys, *map(class_colour, classes)]
     both = Image.fromarray(np.vstack([np.asarray(lit), np.asarray(dim)])[::3, ::3])
     natural = both.quantize(255 - len(inks), Image.Quantize.MAXCOVERAGE, kmeans=200)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from boxseek.evaluation.diagnosis import MISSES, MISTAKES, Diagnosis, Verdict
-from boxseek.evaluation.sensitivity import LEAST_OBJECTS, sensitivities
+from boxseek.evaluation.sensitivity import MIN_OBJECTS, sensitivities
 from boxseek.report.findings import Findings
 from boxseek.report.section import Section
 from boxseek.report.wording import FATES, VERDICTS, Term
 
-MOST_CONFUSIONS = 5
+MAX_CONFUSIONS = 5
 
 
 class Cause(NamedTuple):
@@ -42,7 +42,7 @@ def error_section(findings: Findings) -> Section:
 def sensitivity_section(findings: Findings) -> Section | None:
     if not (measured := sensitivities(findings.dataset, findings.diagnosis)):
         return None
-    values = {"measured": measured, "least_objects": LEAST_OBJECTS}
+    values = {"measured": measured, "least_objects": MIN_OBJECTS}
     return Section("sensitivity", "Sensitivity", "sensitivity.html", values)
 
 
@@ -54,4 +54,4 @@ def _confusions(
     rows = (found.verdict == Verdict.CONFUSED) & (found.confidence >= confidence)
     labelled = diagnosis.objects.class_id[found.target[rows]]
     pairs = Counter(zip(labelled, found.class_id[rows], strict=True))
-    return [(names[a], names[b], count) for (a, b), count in pairs.most_common(MOST_CONFUSIONS)]
+    return [(names[a], names[b], count) for (a, b), count in pairs.most_common(MAX_CONFUSIONS)]

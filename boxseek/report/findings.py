@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from boxseek.cluster.run_folder import RunFolder
 from boxseek.common.errors import DataError, RunError
-from boxseek.common.model_files import Card, StoredModel
 from boxseek.data.dataset import Dataset
 from boxseek.data.loading import load_for_training
 from boxseek.data.parsing import read_json
 from boxseek.data.results import read_detections
 from boxseek.evaluation.diagnosis import Diagnosis, diagnose
+from boxseek.runs.folder import RunFolder
+from boxseek.runs.model import Card, StoredModel
 
 
 @dataclass(frozen=True)

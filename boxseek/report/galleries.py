@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.boxes import area, iou
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.threads import map_on_cores
 from boxseek.evaluation.diagnosis import MISSES, MISTAKES, Verdict
 from boxseek.report.findings import Findings
 from boxseek.report.pictures import Gallery, Outline, Tile, close_up, picture_section
 from boxseek.report.section import Section
 from boxseek.report.wording import FATES, VERDICTS, Term
 
-MOST_TILES = 160  # in each gallery
-MOST_OF_A_CLASS = 12
+MAX_TILES = 160  # in each gallery
+MAX_OF_A_CLASS = 12
 
 
 def gallery_section(findings: Findings) -> Section:
@@ -51,8 +51,8 @@ def _choose(
     for place, one in enumerate(class_id[rows].tolist()):
         turn[place] = seen[one]
         seen[one] += 1
-    places = np.sort(np.argsort(turn, kind="stable")[:MOST_TILES])
-    return [int(rows[place]) for place in places if turn[place] < MOST_OF_A_CLASS]
+    places = np.sort(np.argsort(turn, kind="stable")[:MAX_TILES])
+    return [int(rows[place]) for place in places if turn[place] < MAX_OF_A_CLASS]
 
 
 def _mistake(findings: Findings, row: int) -> Tile:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from boxseek.cluster.run_folder import RunFolder
 from boxseek.common.files import write_atomically
 from boxseek.data.dataset import Dataset
 from boxseek.report import paper
@@ -19,15 +18,16 @@ from boxseek.report.searches import search_section
 from boxseek.report.section import Section
 from boxseek.report.tracing import Detect, trace
 from boxseek.report.training import training_section
+from boxseek.runs.folder import RunFolder
 
-MOST_TRACED = 48
+MAX_TRACED = 48
 
 
 def write_report(
     run: Path,
     detect: Detect,
     *,
-    images: int = MOST_TRACED,
+    images: int = MAX_TRACED,
     extra: Callable[[Dataset], Section] | None = None,
 ) -> Path:
     """Write `run/report.html`, and return its path.

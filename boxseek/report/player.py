@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseek.agent.actions import ACTION_NAMES
 from boxseek.common.images import read_image
-from boxseek.common.threads import map_on_cores
+from boxseek.compute.threads import map_on_cores
+from boxseek.methods.agent.actions import ACTION_NAMES
 from boxseek.report.pictures import embed
 from boxseek.report.section import Section
 from boxseek.report.tracing import Search, Traced
 from boxseek.report.wording import VERDICTS
 
 # Together these bound the player's part of the file at about 4.5 MB.
-MOST_IMAGES = 48
-MOST_SEARCHES = 16  # in an image
-MOST_STEPS = 240  # in an image
+MAX_IMAGES = 48
+MAX_SEARCHES = 16  # in an image
+MAX_STEPS = 240  # in an image
 PICTURE_BYTES = 48_000
 PICTURE_SIDE = 720
 
 
 def player_section(traced: Sequence[Traced]) -> Section:
-    shown = traced[:MOST_IMAGES]
+    shown = traced[:MAX_IMAGES]
     values = {
         "images": list(zip(shown, map_on_cores(_picture, shown), strict=True)),
         "actions": ACTION_NAMES,
@@ -38,12 +38,12 @@ def _picture(traced: Traced) -> str:
 
 
 def _image(traced: Traced) -> dict[str, Any]:
-    searches = traced.searches[:MOST_SEARCHES]
+    searches = traced.searches[:MAX_SEARCHES]
     steps = np.cumsum([len(search.iou) for search in searches])
     return {
         "file": traced.sample.path.name,
         "size": [traced.sample.width, traced.sample.height],
-        "searches": [_search(one) for one in searches[: max(1, int((steps <= MOST_STEPS).sum()))]],
+        "searches": [_search(one) for one in searches[: max(1, int((steps <= MAX_STEPS).sum()))]],
     }
 
 

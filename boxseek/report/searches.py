@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxseek.agent.actions import ACTION_NAMES, ACTIONS, TRIGGER
 from boxseek.evaluation.diagnosis import HIT_IOU, Verdict
+from boxseek.methods.agent.actions import ACTION_NAMES, ACTIONS, TRIGGER
 from boxseek.report import paper
 from boxseek.report.charts import Axis, Chart, Series
-from boxseek.report.player import MOST_IMAGES
+from boxseek.report.player import MAX_IMAGES
 from boxseek.report.section import Section
 from boxseek.report.tracing import Search, Traced
 
-MOST_LINES = 60
-MOST_STRIPS = 4
-MOST_FRAMES = 8
+MAX_LINES = 60
+MAX_STRIPS = 4
+MAX_FRAMES = 8
 CONTEXT = 0.12  # around the box in a frame, as a share of its side
 
 
@@ -46,7 +46,7 @@ def search_section(traced: Sequence[Traced], confidence: float) -> Section:
         "steps": moves and _steps(moves),
         "overlap": correct and _overlap_chart(correct),
         "actions": list(zip(ACTION_NAMES, actions / max(actions.sum(), 1), strict=True)),
-        "strips": _strips(traced[:MOST_IMAGES]),
+        "strips": _strips(traced[:MAX_IMAGES]),
     }
     return Section("searches", "Searches", "searches.html", values)
 
@@ -72,7 +72,7 @@ def _overlap_chart(searches: list[Search]) -> Chart:
     held = [np.pad(search.iou, (0, longest - len(search.iou)), "edge") for search in searches]
     x = Axis.covering("moves", [longest - 1], whole=True)
     series = [
-        *(Series(np.arange(len(s.iou)), s.iou, style="faint") for s in searches[:MOST_LINES]),
+        *(Series(np.arange(len(s.iou)), s.iou, style="faint") for s in searches[:MAX_LINES]),
         Series(np.arange(longest), np.mean(held, axis=0), name="mean"),
         Series([0, x.ticks[-1]], [HIT_IOU] * 2, "grey", "dashed", "enough to count"),
     ]
@@ -90,12 +90,12 @@ def _strips(traced: Sequence[Traced]) -> list[Strip]:
     candidates.sort(key=lambda pair: (pair[1].iou[0] - pair[1].iou[-1]) * len(pair[1].iou))
     names = [search.name for _, search in candidates]
     order = sorted(range(len(names)), key=lambda at: names.index(names[at]) != at)
-    return [_strip(*candidates[at]) for at in order[:MOST_STRIPS]]
+    return [_strip(*candidates[at]) for at in order[:MAX_STRIPS]]
 
 
 def _strip(image: int, search: Search) -> Strip:
     count, frames = len(search.iou), []
-    for step in np.linspace(0, count - 1, min(count, MOST_FRAMES)).round().astype(int).tolist():
+    for step in np.linspace(0, count - 1, min(count, MAX_FRAMES)).round().astype(int).tolist():
         box, action = search.trajectory.xyxy[step], ACTION_NAMES[search.trajectory.action[step]]
         margin = CONTEXT * (box[2:] - box[:2])
         view = box + np.concatenate([-margin, margin])

@@ -16,9 +16,9 @@ from boxseek.report.findings import Findings
 
 Detect = Callable[[Sequence[Path]], Sequence[Detections]]
 
-LEAST_IMAGES = 12
+MIN_IMAGES = 12
 SHARE_OF_IMAGES = 0.1
-LEAST_SEARCHES = 3  # of an image, however unsure they are
+MIN_SEARCHES = 3  # of an image, however unsure they are
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Traced:
 def trace(findings: Findings, detect: Detect, images: int) -> list[Traced]:
     """Empty for a method that does not search."""
     dataset = findings.dataset
-    count = min(images, max(LEAST_IMAGES, round(SHARE_OF_IMAGES * len(dataset))))
+    count = min(images, max(MIN_IMAGES, round(SHARE_OF_IMAGES * len(dataset))))
     samples = _across_classes(dataset)[:count]
     paths = [sample.path for sample in samples]
     found = list(detect(paths[:1])) if paths else []
@@ -72,7 +72,7 @@ def _across_classes(dataset: Dataset) -> list[Sample]:
 
 
 def _searches(sample: Sample, found: Detections, findings: Findings) -> list[Search]:
-    found = found[: max(LEAST_SEARCHES, int((found.confidence >= findings.card.confidence).sum()))]
+    found = found[: max(MIN_SEARCHES, int((found.confidence >= findings.card.confidence).sum()))]
     judged, names, searches = judge_detections(sample, found), findings.dataset.classes, []
     for row, trajectory in enumerate(found.trajectories or ()):
         target = judged.target[row]

@@ -13,7 +13,7 @@ from boxseek.report.section import Section
 
 Rows = list[dict[str, Any]]
 
-MOST_POINTS = 150
+MAX_POINTS = 150
 # The figures worth drawing, by kind of row. Of any other kind, every figure is drawn.
 _TITLES: dict[str, dict[str, str]] = {
     "neck": {"loss": "Neck loss"},
@@ -66,7 +66,7 @@ def _chart(title: str, rows: Rows, names: list[str], *, share: bool) -> Chart:
         if not len(points):
             continue
         points = points[np.argsort(points[:, 0], kind="stable")]
-        parts = np.array_split(points, min(len(points), MOST_POINTS))
+        parts = np.array_split(points, min(len(points), MAX_POINTS))
         x, y = np.array([part.mean(axis=0) for part in parts]).T
         series.append(Series(x, y, tone, name=name if len(names) > 1 else ""))
         if len(x) <= 12:

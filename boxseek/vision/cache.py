@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseek.common.config import Config
 from boxseek.common.files import cache_home, write_atomically
-from boxseek.vision.checkpoints import digest
+from boxseek.config.schema import Config
+from boxseek.vision.backbones.weights import digest
 
 ENCODING_VERSION = 1  # raise it when the same settings would give other tokens
 

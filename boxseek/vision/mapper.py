@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from boxseek.common.devices import mixed_precision
-from boxseek.common.model_files import StoredModel
-from boxseek.vision.backbone import Backbone
-from boxseek.vision.checkpoints import checkpoint_of
+from boxseek.compute.devices import mixed_precision
+from boxseek.runs.model import StoredModel
+from boxseek.vision.backbones.dinov2 import Backbone
+from boxseek.vision.backbones.weights import checkpoint_of
 from boxseek.vision.neck import Neck
 
 

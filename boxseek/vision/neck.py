@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from boxseek.common.config import NeckSettings
+from boxseek.config.schema import NeckSettings
 
 SIDES = 3  # of the seeds: 1/2, 1/8 and 1/32 of the image
 ATTENTION_REACH = (1.0, 3.0, 6.0, 12.0)  # each head's penalty for a distance of one image side

@@ -21,7 +21,7 @@ class Labels(NamedTuple):
     ignored: Tensor  # [B, K] 1 for a difficult one
 
 
-class Probes(nn.Module):
+class AuxiliaryHeads(nn.Module):
     """Heads that exist only to shape the map, and are thrown away after training.
 
     They make its channels say which class covers a cell and how far its object reaches. No box of
@@ -35,7 +35,7 @@ class Probes(nn.Module):
         nn.init.constant_(self.cover.bias, -4)
 
 
-def neck_loss(maps: Tensor, heads: Heads, probes: Probes, labels: Labels) -> Tensor:
+def neck_loss(maps: Tensor, heads: Heads, probes: AuxiliaryHeads, labels: Labels) -> Tensor:
     """Summed over the objects and images of the batch. maps: [B, grid, grid, channels]."""
     grid, cells = maps.shape[1], maps.flatten(1, 2).float()
     centres = cell_centres(grid, maps.device)

@@ -3,7 +3,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from boxseek.agent.actions import (
+from boxseek.config.schema import AgentSettings
+from boxseek.methods.agent.actions import (
     ACTION_NAMES,
     TRIGGER,
     Moves,
@@ -11,11 +12,10 @@ from boxseek.agent.actions import (
     one_hot_history,
     remember,
 )
-from boxseek.agent.losses import td_loss
-from boxseek.agent.observer import MapObserver, lattice_width
-from boxseek.agent.process import State
-from boxseek.agent.rewards import action_rewards, choose_targets, guided_actions
-from boxseek.common.config import AgentSettings
+from boxseek.methods.agent.environment import State
+from boxseek.methods.agent.losses import td_loss
+from boxseek.methods.agent.observer import MapObserver, lattice_width
+from boxseek.methods.agent.rewards import action_rewards, choose_targets, guided_actions
 from tests.agent.worlds import random_boxes
 
 CPU = torch.device("cpu")

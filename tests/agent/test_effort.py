@@ -1,5 +1,5 @@
-from boxseek.agent.effort import images_within
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
+from boxseek.methods.agent.effort import images_within
 
 
 def test_only_the_papers_starts_cost_more_with_more_classes():

@@ -3,16 +3,16 @@ import pytest
 import torch
 
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.actions import NO_ACTION, TRIGGER, Moves
-from boxseek.agent.agent import build_network
-from boxseek.agent.seeds import Seeds, find_seeds
-from boxseek.agent.starts import Starts
 from boxseek.common.boxes import iou
-from boxseek.common.config import RolloutSettings, SearchSettings
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
+from boxseek.config.schema import RolloutSettings, SearchSettings
 from boxseek.data.objects import Objects
-from boxseek.replay.link import MemoryLink
+from boxseek.methods.agent.actions import NO_ACTION, TRIGGER, Moves
+from boxseek.methods.agent.agent import build_network
+from boxseek.methods.agent.seeds import Seeds, find_seeds
+from boxseek.methods.agent.starts import Starts
 from boxseek.replay.messages import ChunkId, Weights
+from boxseek.replay.transport import MemoryTransport
 from boxseek.vision.neck import Heads
 from tests.agent.worlds import small_world
 from tests.support import TINY
@@ -23,9 +23,9 @@ EPISODES = CONFIG.rollout.episodes
 
 def actor_with(epsilon, producer=0):
     scenes, objects = small_world()
-    link = MemoryLink()
-    link.publish(Weights(0, epsilon, build_network(CONFIG, scenes.classes).state_dict()))
-    actor = RolloutActor(CONFIG, scenes, objects, link, ChunkId(producer, 0, 0))
+    transport = MemoryTransport()
+    transport.publish(Weights(0, epsilon, build_network(CONFIG, scenes.classes).state_dict()))
+    actor = RolloutActor(CONFIG, scenes, objects, transport, ChunkId(producer, 0, 0))
     assert actor.refresh()
     return actor
 

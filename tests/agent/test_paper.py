@@ -8,14 +8,14 @@ from safetensors.torch import save_file
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.actions import TRIGGER
-from boxseek.agent.agent import Agent, build_network
-from boxseek.agent.crops import CropObserver, under_crosses
-from boxseek.agent.process import CORNERS, WHOLE_IMAGE, State
-from boxseek.agent.ranking import proposal_order
-from boxseek.common.presets import build_config
-from boxseek.replay.link import MemoryLink
+from boxseek.config.presets import build_config
+from boxseek.methods.agent.actions import TRIGGER
+from boxseek.methods.agent.agent import Agent, build_network
+from boxseek.methods.agent.environment import CORNERS, WHOLE_IMAGE, State
+from boxseek.methods.agent.ranking import proposal_order
+from boxseek.methods.paper.crops import CropObserver, under_crosses
 from boxseek.replay.messages import ChunkId, Weights
+from boxseek.replay.transport import MemoryTransport
 from tests.agent.worlds import small_world
 
 CPU = torch.device("cpu")
@@ -47,9 +47,9 @@ def test_proposals_go_by_q_value_with_triggers_first():
 
 
 def test_a_trigger_leaves_a_mark_and_a_found_object_is_no_longer_a_target():
-    (scenes, objects), link = small_world(classes=1), MemoryLink()
-    link.publish(Weights(0, 1.0, build_network(FAST, 1).state_dict()))
-    actor = RolloutActor(FAST, scenes, objects, link, ChunkId(0, 0, 0))
+    (scenes, objects), transport = small_world(classes=1), MemoryTransport()
+    transport.publish(Weights(0, 1.0, build_network(FAST, 1).state_dict()))
+    actor = RolloutActor(FAST, scenes, objects, transport, ChunkId(0, 0, 0))
     actor.refresh()
     steps = actor.collect(0)
     found = (steps.reward[:-32] == 3).nonzero()[:, 0]

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from boxseek.agent.scenes import Scenes
 from boxseek.data.objects import Objects
+from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.neck import Heads
 
 
@@ -24,4 +24,4 @@ def small_world(images=12, classes=3, channels=16, grid=8):
         random_boxes(count, random),
         np.arange(count) % 7 == 6,
     )
-    return Scenes(maps, dict(Heads(channels, classes).state_dict()), classes), objects
+    return FeatureMaps(maps, dict(Heads(channels, classes).state_dict()), classes), objects

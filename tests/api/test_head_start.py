@@ -7,10 +7,10 @@ import torch
 
 import boxseek
 from boxseek.cluster import head_start
-from boxseek.common.model_files import StoredModel
 from boxseek.data.synthetic import write_shapes
-from boxseek.learner.checkpoints import load_checkpoint, save_checkpoint
 from boxseek.learner.neck_learner import NeckLearner
+from boxseek.runs.checkpoint import load_checkpoint, save_checkpoint
+from boxseek.runs.model import StoredModel
 
 BARELY = {"neck.updates": 1, "learner.updates": 1, "seed": 1}
 

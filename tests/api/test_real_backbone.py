@@ -6,7 +6,7 @@ import skimage.data
 
 import boxseek
 from boxseek.common.boxes import iou
-from boxseek.common.model_files import PACKAGED_MODEL
+from boxseek.runs.model import PACKAGED_MODEL
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ import urllib.request
 import pytest
 
 import boxseek
-from boxseek.cluster.private_redis import free_port
-from boxseek.cluster.run_folder import RunFolder
+from boxseek.cluster.local.private_redis import free_port
 from boxseek.common.errors import BoxseekError, RunError
-from boxseek.learner.checkpoints import load_checkpoint, save_checkpoint
 from boxseek.learner.q_learner import QLearner
+from boxseek.runs.checkpoint import load_checkpoint, save_checkpoint
+from boxseek.runs.folder import RunFolder
 from tests.support import logged
 
 

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 import boxseek
-from boxseek.cluster.guards import private_folder
-from boxseek.cluster.private_ray import loopback_settings
-from boxseek.cluster.private_redis import free_port
+from boxseek.cluster.local.private_ray import loopback_settings
+from boxseek.cluster.local.private_redis import free_port
+from boxseek.cluster.local.watchdog import private_folder
 from boxseek.data.synthetic import write_shapes
 from tests.support import BOXSEEK, logged, set_flags, wait_until
 

@@ -10,11 +10,11 @@ import torch
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.agent import build_network
-from boxseek.cluster.engine import Needs
-from boxseek.common.presets import build_config
+from boxseek.cluster.engine import Resources
+from boxseek.config.presets import build_config
+from boxseek.methods.agent.agent import build_network
 from boxseek.replay.messages import ChunkId, Weights
-from boxseek.replay.redis_link import RedisLink
+from boxseek.replay.redis_transport import RedisTransport
 from tests.agent.worlds import small_world
 from tests.support import TINY, logged, set_flags
 
@@ -38,16 +38,16 @@ def test_new_weights_change_every_actors_output(cluster, redis_server):
     from boxseek.cluster.ray_engine import RayEngine, joined_cluster
 
     config, (scenes, objects) = build_config(overrides=TINY), small_world()
-    link = RedisLink(redis_server.url, "weights", backlog=2)
+    transport = RedisTransport(redis_server.url, "weights", backlog=2)
     with joined_cluster(cluster.address):
-        engine = RayEngine(link)
-        arguments = [(config, scenes, objects, link, ChunkId(i, 0, 0)) for i in range(2)]
-        actors = [engine.start(RolloutActor, each, Needs(0.5)) for each in arguments]
+        engine = RayEngine(transport)
+        arguments = [(config, scenes, objects, transport, ChunkId(i, 0, 0)) for i in range(2)]
+        actors = [engine.start(RolloutActor, each, Resources(0.5)) for each in arguments]
 
         def actions(version, favourite):
             network = build_network(config, scenes.classes)
             network.shared_head.bias.data[favourite] = 100
-            link.publish(Weights(version, 0.0, network.state_dict()))
+            transport.publish(Weights(version, 0.0, network.state_dict()))
             assert all(actor.call(RolloutActor.refresh).result() for actor in actors)
             chunks = [actor.call(RolloutActor.collect, 0).result() for actor in actors]
             return [torch.unique(chunk.action).tolist() for chunk in chunks]

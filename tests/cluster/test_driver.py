@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import boxseek
-from boxseek.cluster.private_ray import loopback_settings
+from boxseek.cluster.local.private_ray import loopback_settings
 from tests.support import logged, wait_until
 
 

@@ -1,11 +1,11 @@
 """A learner and its actor on a small world, on either device."""
 
 from boxseek.actors.rollout import RolloutActor
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
 from boxseek.learner.q_learner import QLearner
-from boxseek.learner.schedules import Pace
-from boxseek.replay.link import MemoryLink
+from boxseek.learner.schedules import TrainingBudget
 from boxseek.replay.messages import ChunkId
+from boxseek.replay.transport import MemoryTransport
 from tests.agent.worlds import small_world
 from tests.support import TINY
 
@@ -15,12 +15,12 @@ def config_on(device, precision="fp32"):
 
 
 def roles(config, state=None):
-    (scenes, objects), link = small_world(), MemoryLink()
-    learner = QLearner(config, scenes, link, state)
-    return learner, RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
+    (scenes, objects), transport = small_world(), MemoryTransport()
+    learner = QLearner(config, scenes, transport, state)
+    return learner, RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
 
 
 def learn(learner, actor, updates):
-    while (report := learner.run(Pace(1000))).updates < updates:
+    while (report := learner.run(TrainingBudget(1000))).updates < updates:
         actor.run()
     return report

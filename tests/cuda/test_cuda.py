@@ -1,4 +1,4 @@
-"""The CUDA path against the CPU's results. Needs no Ray, Redis or network."""
+"""The CUDA path against the CPU's results. Resources no Ray, Redis or network."""
 
 import numpy as np
 import pytest
@@ -6,12 +6,12 @@ import torch
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
-from boxseek.agent.actions import Moves
-from boxseek.agent.agent import build_network, build_observer
-from boxseek.agent.rewards import action_rewards
 from boxseek.common.boxes import pairwise_iou
-from boxseek.replay.link import MemoryLink
+from boxseek.methods.agent.actions import Moves
+from boxseek.methods.agent.agent import build_network, build_observer
+from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.messages import ChunkId, Weights
+from boxseek.replay.transport import MemoryTransport
 from tests.agent.worlds import small_world
 from tests.cuda.roles import config_on, learn, roles
 
@@ -21,12 +21,12 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def test_a_replayed_rollout_acts_and_is_rewarded_as_on_the_cpu():
-    config, (scenes, objects), link = config_on("cuda"), small_world(), MemoryLink()
-    actor = RolloutActor(config, scenes, objects, link, ChunkId(0, 0, 0))
+    config, (scenes, objects), transport = config_on("cuda"), small_world(), MemoryTransport()
+    actor = RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
     observe, boxes = build_observer(config, scenes, CPU, torch.float32), set()
     for version in range(6):  # past the point where the graph is captured
         network = build_network(config, scenes.classes)
-        link.publish(Weights(version, 0.0, network.state_dict()))
+        transport.publish(Weights(version, 0.0, network.state_dict()))
         actor.refresh()
         steps = actor.collect(version)
         steps = type(steps)(*(column.cpu() for column in steps))

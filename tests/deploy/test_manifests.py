@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 
 from boxseek.cli import app
 from boxseek.common.metrics import METRICS, PREFIX
-from boxseek.common.presets import build_config, parse_assignments
+from boxseek.config.presets import build_config, parse_assignments
 from tests.deploy.files import ALERTS, DEPLOY, GUIDE, PANEL_QUERIES, ROOT, needs, read_yaml, succeed
 from tests.support import wait_until
 

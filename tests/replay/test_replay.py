@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import torch
 
-from boxseek.cluster.private_redis import free_port
-from boxseek.common.config import ReplaySettings
+from boxseek.cluster.local.private_redis import free_port
 from boxseek.common.errors import ServiceError
-from boxseek.common.packing import pack, unpack
+from boxseek.compute.packing import pack, unpack
+from boxseek.config.schema import ReplaySettings
 from boxseek.replay.buffer import ReplayBuffer
 from boxseek.replay.messages import Chunk, ChunkId, Weights
-from boxseek.replay.redis_link import RedisLink
+from boxseek.replay.redis_transport import RedisTransport
 from boxseek.replay.ring import Ring
 from tests.support import RedisServer
 
@@ -26,51 +26,53 @@ def chunk(sequence, incarnation=0, producer=0, size=10):
     return Chunk(ChunkId(producer, incarnation, sequence), {"x": torch.full((size,), sequence)})
 
 
-def buffer_on(link, **settings):
-    return ReplayBuffer(link, ReplaySettings(**{"warm_up": 0} | settings), CPU)
+def buffer_on(transport, **settings):
+    return ReplayBuffer(transport, ReplaySettings(**{"warm_up": 0} | settings), CPU)
 
 
 @pytest.fixture
-def link(redis_server):
-    return RedisLink(redis_server.url, "run", backlog=3)
+def transport(redis_server):
+    return RedisTransport(redis_server.url, "run", backlog=3)
 
 
-def test_a_repeated_chunk_is_stored_once(link):
+def test_a_repeated_chunk_is_stored_once(transport):
     for sequence in (0, 0, 1, 0, 1):
-        link.send(chunk(sequence))
-    buffer = buffer_on(link)
+        transport.send(chunk(sequence))
+    buffer = buffer_on(transport)
     assert not buffer.reserve(1000)
     assert buffer.ring.state()["columns"]["x"].tolist() == [0] * 10 + [1] * 10
     assert buffer.dropped_chunks == 3
 
 
-def test_a_replaced_actor_is_fenced_off_and_other_actors_are_not(link):
+def test_a_replaced_actor_is_fenced_off_and_other_actors_are_not(transport):
     for each in (chunk(5, incarnation=1), chunk(0, 2), chunk(6, 1), chunk(3, 1, producer=1)):
-        link.send(each)
-    buffer = buffer_on(link)
+        transport.send(each)
+    buffer = buffer_on(transport)
     buffer.reserve(1000)
     assert buffer.ring.state()["columns"]["x"][::10].tolist() == [5, 0, 3]
 
 
-def test_actors_wait_at_a_full_stream_until_the_learner_reads(link):
+def test_actors_wait_at_a_full_stream_until_the_learner_reads(transport):
     for sequence in range(3):
-        assert link.wait_for_room()
-        link.send(chunk(sequence))
-    assert not link.wait_for_room()
-    assert link.receive().id.sequence == 0
-    assert link.wait_for_room()
+        assert transport.wait_for_room()
+        transport.send(chunk(sequence))
+    assert not transport.wait_for_room()
+    assert transport.receive().id.sequence == 0
+    assert transport.wait_for_room()
 
 
 @pytest.mark.parametrize(("ratio", "size", "batch"), [(0.5, 7, 64), (2, 100, 3), (30, 1, 50)])
-def test_the_rate_limit_holds_and_never_blocks_both_sides(redis_server, link, ratio, size, batch):
-    buffer, done, longest = buffer_on(link, samples_per_insert=ratio), threading.Event(), []
+def test_the_rate_limit_holds_and_never_blocks_both_sides(
+    redis_server, transport, ratio, size, batch
+):
+    buffer, done, longest = buffer_on(transport, samples_per_insert=ratio), threading.Event(), []
 
     def produce(producer):
         sequence = 0
         while not done.is_set():
-            if link.wait_for_room():
-                link.send(chunk(sequence, producer=producer, size=size))
-                longest.append(redis_server.client.xlen(link.stream_key))
+            if transport.wait_for_room():
+                transport.send(chunk(sequence, producer=producer, size=size))
+                longest.append(redis_server.client.xlen(transport.stream_key))
                 sequence += 1
 
     producers = [threading.Thread(target=produce, args=(index,)) for index in range(2)]
@@ -85,27 +87,27 @@ def test_the_rate_limit_holds_and_never_blocks_both_sides(redis_server, link, ra
     assert max(longest) <= 3 + 2
 
 
-def test_the_board_gives_weights_only_when_they_differ(link):
-    assert link.newer_weights(None) is None
-    link.publish(Weights(7, 0.25, {"w": torch.ones(2, dtype=torch.bfloat16)}))
-    weights = link.newer_weights(None)
+def test_the_board_gives_weights_only_when_they_differ(transport):
+    assert transport.newer_weights(None) is None
+    transport.publish(Weights(7, 0.25, {"w": torch.ones(2, dtype=torch.bfloat16)}))
+    weights = transport.newer_weights(None)
     assert (weights.version, weights.epsilon, weights.tensors["w"].dtype) == (
         7,
         0.25,
         torch.bfloat16,
     )
-    assert link.newer_weights(7) is None
-    assert link.newer_weights(9).version == 7, "a restored learner's versions go back"
+    assert transport.newer_weights(7) is None
+    assert transport.newer_weights(9).version == 7, "a restored learner's versions go back"
 
 
-def test_runs_share_a_redis_and_each_removes_only_its_own_keys(redis_server, link):
-    other = pickle.loads(pickle.dumps(RedisLink(redis_server.url, "other", backlog=3)))
-    for version, each in enumerate((link, other)):
+def test_runs_share_a_redis_and_each_removes_only_its_own_keys(redis_server, transport):
+    other = pickle.loads(pickle.dumps(RedisTransport(redis_server.url, "other", backlog=3)))
+    for version, each in enumerate((transport, other)):
         each.send(chunk(version))
         each.publish(Weights(version, 0, {}))
     assert all(redis_server.client.ttl(key) > 0 for key in redis_server.client.scan_iter())
-    link.remove_keys()
-    assert (link.receive(), link.published_version()) == (None, None)
+    transport.remove_keys()
+    assert (transport.receive(), transport.published_version()) == (None, None)
     assert (other.receive().id.sequence, other.published_version()) == (1, 1)
 
 
@@ -118,7 +120,7 @@ def test_errors_name_the_cause_and_never_the_password(redis_server):
         (f"http://:hunter2@127.0.0.1:{port}", "can't be read"),
     ):
         with pytest.raises(ServiceError, match=cause) as caught:
-            RedisLink(url, "run", backlog=1).ping()
+            RedisTransport(url, "run", backlog=1).ping()
         assert "hunter2" not in str(caught.value)
 
 
@@ -141,11 +143,13 @@ def test_tls_works_and_checks_the_certificate(tmp_path):
     options = f"--tls-port {port} --tls-cert-file cert --tls-key-file key --tls-auth-clients no"
     with closing(RedisServer(tmp_path, *options.split())) as server:
         url = f"rediss://127.0.0.1:{port}"
-        link = RedisLink(f"{url}?ssl_ca_certs={tmp_path / 'cert'}", "run", 1, server.password)
-        link.send(chunk(4))
-        assert link.receive().id.sequence == 4
+        transport = RedisTransport(
+            f"{url}?ssl_ca_certs={tmp_path / 'cert'}", "run", 1, server.password
+        )
+        transport.send(chunk(4))
+        assert transport.receive().id.sequence == 4
         with pytest.raises(ServiceError, match="certificate"):
-            RedisLink(url, "run", 1, server.password).ping()
+            RedisTransport(url, "run", 1, server.password).ping()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -5,14 +5,14 @@ import json
 import numpy as np
 import torch
 
-from boxseek.agent.actions import TRIGGER
-from boxseek.cluster.run_folder import RunFolder
-from boxseek.common.config import Config
 from boxseek.common.detections import Detections, Trajectory
-from boxseek.common.model_files import Card, StoredModel
+from boxseek.config.schema import Config
 from boxseek.data.loading import load_for_training
 from boxseek.data.results import to_records
 from boxseek.evaluation.result import Result
+from boxseek.methods.agent.actions import TRIGGER
+from boxseek.runs.folder import RunFolder
+from boxseek.runs.model import Card, StoredModel
 
 RIGHT, BIGGER = 0, 4
 ACTIONS = [RIGHT, RIGHT, BIGGER, TRIGGER]

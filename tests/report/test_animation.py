@@ -6,7 +6,7 @@ from PIL import Image, ImageSequence
 
 from boxseek.common.detections import Detections
 from boxseek.data.drawing import class_colour
-from boxseek.report.animation import CAPTION_HEIGHT, LEAST_WIDTH, SIDE, write_search_gif
+from boxseek.report.animation import CAPTION_HEIGHT, MIN_WIDTH, SIDE, write_search_gif
 from tests.report.runs import search_ending_at
 
 
@@ -60,4 +60,4 @@ def test_a_crowd_in_a_large_photograph_stays_short_and_small(film, tmp_path):
 
 
 def test_a_sliver_of_a_picture_leaves_room_for_the_caption(film):
-    assert film(detections([[0, 0, 1, 5]]), size=(1, 2000))[0].shape[1] == LEAST_WIDTH
+    assert film(detections([[0, 0, 1, 5]]), size=(1, 2000))[0].shape[1] == MIN_WIDTH

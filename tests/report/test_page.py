@@ -100,8 +100,8 @@ def test_pictures_keep_to_budgets_that_leave_the_file_under_ten_megabytes():
     noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(600, 800, 3), dtype="u1"))
     assert len(decoded(embed(noise))) <= pictures.TILE_BYTES
     assert len(decoded(embed(noise, 720, player.PICTURE_BYTES))) <= player.PICTURE_BYTES
-    tiles = 2 * galleries.MOST_TILES * pictures.TILE_BYTES
-    assert 4 / 3 * (tiles + player.MOST_IMAGES * player.PICTURE_BYTES) < 7e6
+    tiles = 2 * galleries.MAX_TILES * pictures.TILE_BYTES
+    assert 4 / 3 * (tiles + player.MAX_IMAGES * player.PICTURE_BYTES) < 7e6
 
 
 def test_a_close_up_of_a_large_photograph_shows_the_box(tmp_path):

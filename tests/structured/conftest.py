@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from boxseek.structured.features import DenseMap, LabelledImage, WordMap
+from boxseek.methods.structured.features import DenseMap, LabelledImage, WordMap
 
 GRID = 10
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize
 
 from boxseek.common.boxes import iou
-from boxseek.structured.features import DenseMap, LabelledImage
-from boxseek.structured.oracle import Constraints, most_violated
-from boxseek.structured.solver import Solver
+from boxseek.methods.structured.features import DenseMap, LabelledImage
+from boxseek.methods.structured.oracle import Constraints, most_violated
+from boxseek.methods.structured.solver import Solver
 
 TRUTHS = [(0, 0, 2, 2), (1, 0, 3, 3), (1, 1, 2, 3), None, None]
 

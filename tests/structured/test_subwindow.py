@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from boxseek.common.boxes import iou
-from boxseek.structured import subwindow
-from boxseek.structured.subwindow import best_subwindow
+from boxseek.methods.structured import subwindow
+from boxseek.methods.structured.subwindow import best_subwindow
 
 MAPS = {
     "noise": lambda rng, shape: rng.normal(size=shape),
@@ -86,5 +86,5 @@ def test_bad_input_is_explained(weights, truth, message):
 
 
 def test_the_search_does_not_import_torch():
-    code = "import sys, boxseek.structured.subwindow; sys.exit('torch' in sys.modules)"
+    code = "import sys, boxseek.methods.structured.subwindow; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

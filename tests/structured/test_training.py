@@ -4,14 +4,14 @@ from safetensors.numpy import load, save
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from boxseek.common.boxes import iou, pairwise_iou
-from boxseek.structured.binary import sample_negatives, train_binary
-from boxseek.structured.chi_squared import chi_squared
-from boxseek.structured.course import train_structured
-from boxseek.structured.features import snap
-from boxseek.structured.model import StructuredModel
-from boxseek.structured.proposals import Search, propose
-from boxseek.structured.recipes import DENSE, WORDS, finish_class
-from boxseek.structured.selection import cross_validate
+from boxseek.methods.structured.binary import sample_negatives, train_binary
+from boxseek.methods.structured.chi_squared import chi_squared
+from boxseek.methods.structured.features import snap
+from boxseek.methods.structured.model import StructuredModel
+from boxseek.methods.structured.proposals import Search, propose
+from boxseek.methods.structured.recipes import DENSE, WORDS, finish_class
+from boxseek.methods.structured.regularisation_path import train_structured
+from boxseek.methods.structured.selection import cross_validate
 
 
 def trained(images, recipe, class_ids=(0, 1)):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from boxseek.common.errors import DataError
-from boxseek.vision.words import assign_words, describe, learn_codebook
+from boxseek.methods.structured.words import assign_words, describe, learn_codebook
 
 
 def test_two_textures_get_different_words():

@@ -10,12 +10,12 @@ from PIL import Image
 import boxseek
 from boxseek.actors.encoder import Encoder
 from boxseek.common.errors import ModelError
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
 from boxseek.data.objects import Objects
-from boxseek.learner.augment import augment
-from boxseek.vision.backbone import PIXEL_MEAN, PIXEL_STD, Backbone
+from boxseek.vision.augment import augment
+from boxseek.vision.backbones.dinov2 import PIXEL_MEAN, PIXEL_STD, Backbone
+from boxseek.vision.backbones.weights import read_checkpoint
 from boxseek.vision.cache import FeatureCache, cache_name
-from boxseek.vision.checkpoints import read_checkpoint
 
 BRIEF = {"neck.updates": 1, "learner.updates": 1}
 

@@ -1,10 +1,10 @@
 import numpy as np
 
 import boxseek
-from boxseek.cluster.outcome import half_precision
-from boxseek.common.presets import build_config
+from boxseek.config.presets import build_config
 from boxseek.data.objects import Objects
 from boxseek.learner.neck_learner import NeckLearner
+from boxseek.training.results import half_precision
 from tests.support import TINY
 
 

@@ -1,0 +1,1 @@
+"""What every user of torch shares: devices, threads, seeds and packing."""

@@ -1,0 +1,1 @@
+"""The settings: their schema, the presets, and the defaults that depend on the data."""

@@ -1,0 +1,83 @@
+"""The Q-networks: one for each class, over a shared trunk or wholly apart."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from boxseek.config.schema import AgentSettings
+from boxseek.methods.agent.actions import ACTIONS
+
+_WIDTHS = (ACTIONS, ACTIONS, 1, 1, 4)
+
+
+class Outputs(NamedTuple):
+    """The values that choose actions, and what the network says about the box beside them."""
+
+    q: Tensor  # [B, 9]
+    rewarded: Tensor  # [B, 9] logits: would this action's reward be positive?
+    hit: Tensor  # [B, 1] logit: is the IoU over 0.5?
+    iou: Tensor  # [B, 1] logit of the IoU
+    offsets: Tensor  # [B, 4] from each edge to the object's, in sides of the box
+
+
+class QNetwork(nn.Module):
+    """Each class's head starts at zero and adds to a shared one, so rare classes borrow skill."""
+
+    def __init__(self, inputs: int, classes: int, settings: AgentSettings) -> None:
+        super().__init__()
+        hidden = settings.hidden
+        self.first = nn.Linear(inputs, hidden)
+        self.class_embedding = nn.Embedding(classes, hidden)
+        self.layers = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(settings.depth - 1))
+        self.norms = nn.ModuleList(nn.LayerNorm(hidden) for _ in range(settings.depth))
+        self.shared_head = nn.Linear(hidden, sum(_WIDTHS))
+        self.class_heads = nn.Linear(hidden, classes * sum(_WIDTHS), bias=False)
+        nn.init.normal_(self.class_embedding.weight, std=0.1)
+        nn.init.zeros_(self.class_heads.weight)
+
+    def forward(self, observations: Tensor, class_id: Tensor) -> Outputs:
+        x = self.first(observations)
+        x = x + self.class_embedding(class_id).to(x.dtype)
+        for layer, norm in zip(self.layers, self.norms, strict=False):
+            x = x + layer(F.relu(norm(x)))
+        x = F.relu(self.norms[-1](x))
+        own = self.class_heads(x).view(len(x), -1, sum(_WIDTHS))
+        own = own.gather(1, class_id[:, None, None].expand(-1, 1, sum(_WIDTHS)))[:, 0]
+        return Outputs(*(self.shared_head(x).float() + own).split(list(_WIDTHS), dim=1))
+
+
+class SeparateNetworks(nn.Module):
+    """The paper's: a plain network for each class, that gives Q-values and nothing else."""
+
+    def __init__(self, inputs: int, classes: int, settings: AgentSettings) -> None:
+        super().__init__()
+
+        def network() -> nn.Sequential:
+            layers: list[nn.Module] = []
+            for width in (inputs, *[settings.hidden] * (settings.depth - 1)):
+                layers += [
+                    nn.Linear(width, settings.hidden),
+                    nn.ReLU(),
+                    nn.Dropout(settings.dropout),
+                ]
+            return nn.Sequential(*layers, nn.Linear(settings.hidden, ACTIONS))
+
+        self.networks = nn.ModuleList(network() for _ in range(classes))
+
+    def forward(self, observations: Tensor, class_id: Tensor) -> Outputs:
+        q = torch.empty(len(class_id), ACTIONS, device=class_id.device)
+        by_class = class_id.argsort(stable=True).split(class_id.bincount().tolist())
+        for network, rows in zip(self.networks, by_class, strict=False):
+            if len(rows):
+                q[rows] = network(observations[rounded_up(rows)])[: len(rows)].float()
+        # Until an SVM scores the boxes, the worth of triggering stands in for it.
+        hit = q[:, -1:]
+        return Outputs(q, q, hit, torch.full_like(hit, torch.inf), torch.zeros_like(q[:, :4]))
+
+
+def rounded_up(rows: Tensor) -> Tensor:
+    """Repeat the last row up to one of a few lengths: a CPU compiles kernels anew for each."""
+    unit = max(16, 2 ** (len(rows).bit_length() - 3))
+    return torch.cat([rows, rows[-1:].expand(-len(rows) % unit)])

@@ -1,0 +1,1 @@
+"""The 2015 paper's own protocol."""

@@ -1,0 +1,1 @@
+"""What training leaves on disk: the run's folder, its checkpoint and its model."""

@@ -1,0 +1,1 @@
+"""The driver: its loop, and the stages that the methods share."""

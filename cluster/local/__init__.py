@@ -1,0 +1,1 @@
+"""The private Ray and Redis of a run on one machine."""
