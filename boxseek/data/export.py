@@ -11,8 +11,8 @@ from typing import Any, Literal
 from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
 from boxseek.common.files import write_atomically
-from boxseek.data import coco, voc, yolo
 from boxseek.data.dataset import class_key
+from boxseek.data.formats import coco, voc, yolo
 from boxseek.data.labels import Label
 from boxseek.data.layout import absolute
 from boxseek.data.problems import some

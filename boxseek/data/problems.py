@@ -35,6 +35,11 @@ class Fault(Enum):
         "If the image was resized after it was labelled, scale its boxes too.",
     )
     SHARED_IMAGE = ("Training images that are also in val or test", "Keep each in one split.")
+    DUPLICATE = ("Copies or near-copies of another picture", "Keep one.")
+    LEAKED = (
+        "Held-out pictures that are copies of training pictures, left out of scores",
+        "Keep each picture in one split.",
+    )
     RARE_CLASS = ("Classes with few training objects", "Label more, or check the name's spelling.")
 
     def __init__(self, heading: str, remedy: str) -> None:

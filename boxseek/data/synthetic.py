@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from boxseek.common.boxes import area, intersection
 from boxseek.common.errors import DataError
-from boxseek.data import voc
+from boxseek.data.formats import voc
 from boxseek.data.labels import Label
 
 Colour = tuple[int, ...]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from boxseek.common.errors import DataError
-from boxseek.data import coco, pascal_text, voc, yolo
+from boxseek.data.formats import coco, pascal_text, voc, yolo
 from boxseek.data.labels import Annotations
 from boxseek.data.layout import Layout
 from boxseek.data.pairing import images_without_labels
