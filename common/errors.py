@@ -17,6 +17,10 @@ class ModelError(BoxseekError):
     """A model or a backbone can't be loaded."""
 
 
+class DeviceError(BoxseekError):
+    """The GPU that was asked for is missing, full or unsupported."""
+
+
 class RunError(BoxseekError):
     """A run can't start, resume or go on."""
 

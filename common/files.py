@@ -1,6 +1,7 @@
 """Writing files so that a reader sees the old contents or the new, never a part."""
 
 import os
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -10,6 +11,13 @@ def cache_home() -> Path:
     if chosen := os.environ.get("BOXSEEK_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "boxseek"
+
+
+def check_writable(folder: Path) -> None:
+    """Make `folder`, and raise OSError if it is read-only or its disk is full."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(4096))
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:

@@ -24,6 +24,7 @@ says so, and trains and scores on the random sample that it has encoded by then.
 | Variable | Meaning |
 |---|---|
 | `BOXSEEK_CACHE` | Where features and downloads are kept; `~/.cache/boxseek` if unset. Safe to delete between runs. The `default` preset keeps 0.8 MB an image. |
+| `BOXSEEK_CACHE_GB` | The most that cached features may take; 20 if unset. Before a run encodes, the least recently used are deleted to make room. What a live run needs is kept, even past this limit. A damaged file is encoded again. |
 | `BOXSEEK_REDIS_URL`, `BOXSEEK_REDIS_PASSWORD` | An outside Redis: see [cluster.md](cluster.md). |
 | `OMP_NUM_THREADS` | The cores to use on this machine. |
 """  # noqa: E501

@@ -153,9 +153,10 @@ def _suggest(key: str, known: Iterable[str]) -> str:
 
 def _explain(error: ValidationError) -> Iterator[str]:
     for fault in error.errors():
+        message = fault["msg"].removeprefix("Value error, ")
         if fault["loc"]:
             key = ".".join(part for part in fault["loc"] if isinstance(part, str))
-            reason = fault["msg"].replace("Input should", "it should").replace("tuple", "list")
+            reason = message.replace("Input should", "it should").replace("tuple", "list")
             yield f"{key} can't be {fault['input']!r}: {reason}."
         else:
-            yield fault["msg"].removeprefix("Value error, ") + "."
+            yield f"{message}."

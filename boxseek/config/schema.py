@@ -1,13 +1,22 @@
 """Every setting, with its default. docs/settings.md is written from the docstrings here."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+DEVICE_NAME = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
+
+
+def _device(name: str) -> str:
+    if not DEVICE_NAME.fullmatch(name):
+        raise ValueError("it should be auto, cpu, cuda or cuda:N")
+    return name
 
 
 class Section(BaseModel):
@@ -209,8 +218,8 @@ class StructuredSettings(Section):
 class ClusterSettings(Section):
     """Where and how widely a run works. These may change when it is resumed."""
 
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` uses CUDA where there is a GPU."""
+    device: Annotated[str, AfterValidator(_device)] = "auto"
+    """`cpu`, `cuda` or `cuda:N`. `auto` uses a GPU where torch can run on one."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """`auto` uses bf16 where the hardware has it."""
     encoders: Count | None = None
