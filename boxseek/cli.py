@@ -4,8 +4,10 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +15,7 @@ from cyclopts import App, Parameter
 
 from boxseek.common import VERSION
 from boxseek.common.environment import patient_threads
-from boxseek.common.errors import BoxseekError, Interrupted
+from boxseek.common.errors import BoxseekError, ConfigError, Interrupted
 
 app = App(
     name="boxseek",
@@ -32,27 +34,38 @@ Model = Annotated[
 Backbone = Annotated[
     Path | None, Parameter(help="A folder with the backbone's model.safetensors, for use offline.")
 ]
+_DEVICES = "auto, cpu, cuda or cuda:N. auto takes a GPU if one can be used."
+Device = Annotated[str, Parameter(help=_DEVICES)]
+TrainingDevice = Annotated[
+    str | None, Parameter(help=f"{_DEVICES} Left out, the setting cluster.device.")
+]
 
 
 @app.command(sort_key=0)
-def demo(*, out: Path | None = None, engine: Engine = "auto", as_json: Json = False) -> None:
+def demo(
+    *,
+    out: Path | None = None,
+    engine: Engine = "auto",
+    device: TrainingDevice = None,
+    as_json: Json = False,
+) -> None:
     """Make a small data set, train, evaluate and write the report.
 
     Args:
         out: The run's folder. Left out, a new runs/demo-N.
-        engine: Where to run.
+        engine: Run in several Ray processes, or inline in this one.
     """
     from boxseek import terminal
     from boxseek.api import training
 
-    with redirect_stdout(sys.stderr):  # where Ray prints that it lost a worker
-        result = training.demo(out, engine=engine)
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings on standard output
+        result = training.demo(out, engine=engine, device=device)
     terminal.show_result(result, as_json)
 
 
 @app.command(sort_key=1)
 def check(data: str, /, *, sheet: Path | None = None, as_json: Json = False) -> None:
-    """Show what was read, and what is wrong with it.
+    """Show what a data set holds, and what is wrong with it.
 
     Args:
         data: A data set's path, or voc2007.
@@ -60,8 +73,10 @@ def check(data: str, /, *, sheet: Path | None = None, as_json: Json = False) -> 
     """
     from boxseek import terminal
     from boxseek.data.check import check
-    from boxseek.data.drawing import contact_sheet
+    from boxseek.data.drawing import claim_sheet, contact_sheet
 
+    if sheet:
+        claim_sheet(sheet)
     report = check(data)
     if sheet:
         contact_sheet(report.dataset, sheet)
@@ -83,6 +98,7 @@ def train(
     address: str | None = None,
     redis: str | None = None,
     resume: bool = False,
+    device: TrainingDevice = None,
     backbone: Backbone = None,
     as_json: Json = False,
 ) -> None:
@@ -93,10 +109,10 @@ def train(
         out: The folder for the run.
         split: The split to train on. Left out, train.
         preset: default, fast, large, paper, paper-fast, structured or structured-paper.
-        config: A TOML file of settings, laid over the preset.
-        assignments: KEY=VALUE, laid over both, such as learner.gamma=0.9. Repeatable.
+        config: A TOML file of settings, which override the preset's.
+        assignments: One setting, such as learner.gamma=0.9. Overrides --config. Repeatable.
         minutes: Fit the whole run to this time.
-        engine: Where to run.
+        engine: Run in several Ray processes, or inline in this one.
         address: A Ray cluster. Left out, a private one starts on loopback.
         redis: A Redis URL. Left out, BOXSEEK_REDIS_URL, or else a private server.
         resume: Go on from the last checkpoint in --out.
@@ -106,7 +122,7 @@ def train(
     from boxseek.config.presets import parse_assignments
 
     settings = parse_assignments(assignments or ())
-    with redirect_stdout(sys.stderr):  # where Ray prints that it lost a worker
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings on standard output
         result = training.train(
             data,
             out,
@@ -119,6 +135,7 @@ def train(
             address=address,
             redis=redis,
             resume=resume,
+            device=device,
         )
     terminal.show_result(result, as_json)
 
@@ -131,6 +148,7 @@ def evaluate(
     split: str | None = None,
     model: Model = None,
     detections: Path | None = None,
+    device: Device = "auto",
     backbone: Backbone = None,
     as_json: Json = False,
 ) -> None:
@@ -139,13 +157,14 @@ def evaluate(
     Args:
         data: A data set's path, or voc2007.
         split: The split to score. Left out, test if it is labelled, and val if not.
-        detections: A file from predict --json --confidence 0, in place of a model.
+        detections: Score this file in place of a model: COCO results, or the output of
+            predict --json --confidence 0.
     """
     from boxseek import terminal
     from boxseek.api import evaluation
 
     result = evaluation.evaluate(
-        data, split=split, model=model, detections=detections, backbone=backbone
+        data, split=split, model=model, detections=detections, backbone=backbone, device=device
     )
     terminal.show_result(result, as_json)
 
@@ -162,6 +181,7 @@ def predict(
     export: Path | None = None,
     format: Literal["coco", "voc", "yolo"] = "coco",
     ids_from: Path | None = None,
+    device: Device = "auto",
     backbone: Backbone = None,
     as_json: Json = False,
 ) -> None:
@@ -169,7 +189,7 @@ def predict(
 
     Args:
         images: Image files, and folders of them.
-        confidence: Keep detections from this up. Left out, the model's own threshold.
+        confidence: The least confidence to keep, from 0 to 1. Left out, the model's own.
         draw: Write labelled pictures to this folder.
         gif: With --draw, also write an animation of each image's searches.
         export: Write label files to this folder.
@@ -178,21 +198,43 @@ def predict(
     """
     from boxseek import terminal
     from boxseek.api.detector import Detector
-    from boxseek.api.folders import list_images, predict_files
-    from boxseek.data import export as labels
+    from boxseek.api.folders import list_images, picture_writers, predict_files
+    from boxseek.common.progress import Reporter
+    from boxseek.data.export import open_export
 
-    files = list_images(images)
-    detector = Detector.load(model, backbone=backbone)
-    predictions = predict_files(detector, files, confidence, draw, gif=gif)
-    terminal.show_predictions(predictions, detector.classes, as_json)
-    if export:
-        labels.export(predictions, detector.classes, export, format, ids_from=ids_from)
-    if len(predictions) < len(files):
+    if gif and not draw:
+        raise ConfigError("--gif needs --draw, the folder to write to.")
+    if confidence is not None and not 0 <= confidence <= 1:  # before an earlier export is replaced
+        raise ConfigError(f"--confidence runs from 0 to 1, so it can't be {confidence}.")
+    reporter = Reporter()
+    files = list_images(images, [folder for folder in (draw, export) if folder], reporter.note)
+    detector = Detector.load(model, device=device, backbone=backbone)
+    classes, failures = detector.classes, 0
+    writers = picture_writers(draw, files, classes, gif=gif) if draw else []
+    with _deferred_signals() as signals, ExitStack() as stack:
+        if export:
+            ids = detector.card.declared_classes
+            exporting = open_export(export, format, files, classes, ids, ids_from)
+            writers.insert(0, stack.enter_context(exporting))
+        writers.insert(0, stack.enter_context(terminal.showing_predictions(classes, as_json)))
+        # On a terminal the results show the progress, and a bar would be drawn over them.
+        advance = stack.enter_context(
+            (Reporter(quiet=True) if sys.stdout.isatty() else reporter).bar("Detect")
+        )
+        faint = export is not None and format == "coco"
+        outcomes = predict_files(detector, files, confidence, writers, reporter.note, faint=faint)
+        for done, went_well in enumerate(outcomes, start=1):
+            failures += not went_well
+            advance(done / len(files), f"{done:,} of {len(files):,} images")
+            if signals:
+                reporter.note(f"Stopped after {done:,} of {len(files):,} images.")
+                sys.exit(128 + signals[0])
+    if failures:
         sys.exit(1)
 
 
 @app.command(sort_key=5)
-def report(run: Path, /, *, backbone: Backbone = None) -> None:
+def report(run: Path, /, *, device: Device = "auto", backbone: Backbone = None) -> None:
     """Write a run's report.html again.
 
     Args:
@@ -200,12 +242,30 @@ def report(run: Path, /, *, backbone: Backbone = None) -> None:
     """
     from boxseek.api import reporting
 
-    print(reporting.report(run, backbone=backbone))
+    print(reporting.report(run, backbone=backbone, device=device))
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collects a signal to stop, so that the block can finish its write. A second Ctrl-C exits."""
+    received: list[int] = []
+
+    def receive(number: int, _: object) -> None:
+        if number == signal.SIGINT and received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    stops = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    with ExitStack() as stack:
+        for stop in stops:
+            if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+                stack.callback(signal.signal, stop, signal.signal(stop, receive))
+        yield received
 
 
 def main() -> None:
     os.environ.update(patient_threads())
-    # Importing torch makes a million lasting objects, which the collector would walk many times.
+    # Importing torch makes a million long-lived objects. Collect rarely, and not at all on exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
@@ -218,6 +278,8 @@ def main() -> None:
         sys.exit(141)
     except OSError as error:
         sys.exit(f"boxseek: {error.filename or 'a file'}: {error.strerror or error}.")
+    except MemoryError:
+        sys.exit("boxseek: ran out of memory. Close other programs, or raise the limit.")
     except Interrupted as stop:
         print("boxseek: stopped at a checkpoint. Pass --resume to go on.", file=sys.stderr)
         sys.exit(128 + stop.signal)

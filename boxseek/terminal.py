@@ -1,15 +1,15 @@
 """Results as the command line prints them: tables for people, or JSON."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from boxseek.data.export import Prediction
-from boxseek.data.results import to_records
+from boxseek.data.results import Prediction, to_records
 
 if TYPE_CHECKING:
     from boxseek.data.check import CheckReport
@@ -63,18 +63,32 @@ def show_check(report: "CheckReport", as_json: bool) -> None:
         _say("No problems.")
 
 
-def show_predictions(
-    predictions: Sequence[Prediction], classes: Sequence[str], as_json: bool
-) -> None:
-    records = [to_records(one.image, one.detections, classes) for one in predictions]
-    if as_json:
-        print(json.dumps([row for rows in records for row in rows]))
-        return
-    for prediction, rows in zip(predictions, records, strict=True):
-        print(f"{prediction.image}: {len(rows) or 'nothing'} found")
-        for row in rows:
+@contextmanager
+def showing_predictions(
+    classes: Sequence[str], as_json: bool
+) -> Iterator[Callable[[Prediction], None]]:
+    """Gives a function that prints one image's results. However the block ends, JSON is closed."""
+    opened = False
+
+    def show_text(one: Prediction) -> None:
+        lines = [f"{one.image}: {len(one.detections) or 'nothing'} found"]
+        for row in to_records(one.image, one.detections, classes):
             corners = ", ".join(f"{value:.0f}" for value in row["xyxy"])
-            print(f"  {row['confidence']:.2f}  {row['class']}  [{corners}]")
+            lines.append(f"  {row['confidence']:.2f}  {row['class']}  [{corners}]")
+        print("\n".join(lines), flush=True)
+
+    def show_json(one: Prediction) -> None:
+        nonlocal opened
+        if records := to_records(one.image, one.detections, classes):
+            # The comma leads, so that each image's line is whole before the next is known.
+            print(("," if opened else "[") + json.dumps(records)[1:-1], flush=True)
+            opened = True
+
+    try:
+        yield show_json if as_json else show_text
+    finally:
+        if as_json:
+            print("]" if opened else "[]", flush=True)
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

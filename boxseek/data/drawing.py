@@ -1,6 +1,7 @@
 """Boxes drawn on pictures."""
 
 import colorsys
+import io
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from boxseek.common.errors import DataError
 from boxseek.common.images import read_image, to_rgb
 from boxseek.data.dataset import Dataset, Sample
+from boxseek.data.outputs import OutputFolder
 
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _SHEET_COLOUR = (24, 24, 27)
@@ -22,7 +24,7 @@ _CAPTION_HEIGHT = 22
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
-    """Steps of the golden ratio round the hues keep any number of classes apart."""
+    """Hues step by the golden ratio, which keeps any number of classes far apart."""
     hue = (0.58 + class_id * _GOLDEN_RATIO) % 1
     red, green, blue = colorsys.hsv_to_rgb(hue, (0.8, 0.65, 0.9)[class_id % 3], 0.97)
     return round(255 * red), round(255 * green), round(255 * blue)
@@ -58,8 +60,25 @@ def draw_boxes(
     return picture
 
 
+def encode(picture: Image.Image, format: str) -> bytes:
+    """The bytes of a file in one of Pillow's formats."""
+    buffer = io.BytesIO()
+    picture.save(buffer, format, quality=90)
+    return buffer.getvalue()
+
+
+def claim_sheet(out: Path) -> str:
+    """The image format that `out` names. Raises DataError if it can't or mustn't be written."""
+    format = Image.registered_extensions().get(out.suffix.lower())
+    if format is None or format not in Image.SAVE:
+        raise DataError(f"{out}: is not the name of a picture. Name a .jpg or .png file.")
+    OutputFolder(out.parent).claim([Path(out.name)])
+    return format
+
+
 def contact_sheet(dataset: Dataset, out: Path, *, limit: int = 24) -> None:
     """Save a grid of labelled images that shows every class that it has room for."""
+    format = claim_sheet(out)
     if not (samples := _representatives(dataset, limit)):
         raise DataError(f"{out}: there are no images to draw.")
     columns = min(len(samples), 4)
@@ -70,10 +89,10 @@ def contact_sheet(dataset: Dataset, out: Path, *, limit: int = 24) -> None:
         row, column = divmod(index, columns)
         sheet.paste(_tile(sample, dataset.classes), (_GAP + column * step_x, _GAP + row * step_y))
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        sheet.save(out, quality=90)
+        content = encode(sheet, format)
     except (OSError, ValueError) as error:
         raise DataError(f"{out}: can't be written ({error}). Name a .jpg or .png file.") from error
+    OutputFolder(out.parent).write(Path(out.name), content)
 
 
 def _representatives(dataset: Dataset, limit: int) -> list[Sample]:

@@ -4,20 +4,56 @@ import filecmp
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
 from boxseek.data.dataset import Dataset, class_key
-from boxseek.data.layout import shared_start
-from boxseek.data.naming import stem_key
+from boxseek.data.formats import coco
+from boxseek.data.labels import Label
+from boxseek.data.layout import Layout, absolute, shared_start
+from boxseek.data.naming import split_in, stem_key
 from boxseek.data.parsing import read_json, to_number
 from boxseek.data.problems import some
 
 _RECORD = '{"image": path, "class": name, "confidence": number, "xyxy": [x1, y1, x2, y2]}'
+_COCO_RECORD = '{"image_id": id, "category_id": id, "score": number, "bbox": [x, y, w, h]}'
+_LARGEST_FRACTION = 2  # a box may cross the border, but beyond this the numbers are pixels
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What was found in one image file."""
+
+    image: Path
+    size: tuple[int, int]  # the upright (width, height)
+    detections: Detections
+    faint: Detections = field(
+        default_factory=Detections.empty
+    )  # under the threshold; AP counts them
+
+    def labels(self, classes: Sequence[str]) -> list[Label]:
+        pairs = zip(self.detections.class_id, self.detections.xyxy.tolist(), strict=True)
+        return [Label(classes[class_id], tuple(box)) for class_id, box in pairs]
+
+
+class _Id(NamedTuple):
+    """An image's or a category's id in a COCO file, as text, since tools mix 7 and "7"."""
+
+    key: str
+
+    def __repr__(self) -> str:
+        return f"id {self.key}"
+
+
+class _Record(NamedTuple):
+    image: str | _Id
+    category: str | _Id
+    numbers: list[float]  # x1, y1, x2, y2 and the confidence
 
 
 def to_records(
@@ -34,42 +70,82 @@ def to_records(
 
 
 def read_detections(
-    file: str | Path, dataset: Dataset, *, warn: Callable[[str], None] | None = None
+    file: str | Path,
+    dataset: Dataset,
+    *,
+    warn: Callable[[str], None] | None = None,
+    data: str | Path | None = None,
 ) -> list[Detections]:
-    """Read such records, as one `Detections` for each image of `dataset`.
+    """Read such records, or COCO results, as one `Detections` for each image of `dataset`.
 
+    COCO's ids are looked up in the COCO file at or under `data`, the data set's path.
     Images and classes that match nothing are an error. With `warn`, they are named to it and
     left out instead, unless nothing at all would be left.
     """
     file = Path(file)
-    records = read_json(file)
-    if not isinstance(records, list):
-        raise DataError(f"{file}: must hold a list of {_RECORD}, as `predict --json` prints.")
-    parsed = [_parse(file, number, record) for number, record in enumerate(records, start=1)]
-
+    records = _read_records(file)
     finder = ImageFinder(sample.path for sample in dataset)
-    images = {name: finder.find(name) for name in dict.fromkeys(image for image, _, _ in parsed)}
     ids = {class_key(name): index for index, name in enumerate(dataset.classes)}
-    classes = {name: ids.get(class_key(name)) for _, name, _ in parsed}
+    # An id that the COCO file lists has an entry, which is None outside this split.
+    by_id: dict[_Id, int | None] = {}
+    names: dict[_Id, str] = {}
+    if any(isinstance(record.image, _Id) for record in records):
+        document = _coco_document(file, dataset, data)
+        keys = coco_image_keys(document, [sample.path for sample in dataset])
+        by_id = dict.fromkeys(map(_Id, document.images))
+        by_id |= {_Id(key): index for index, key in enumerate(keys) if key is not None}
+        names = {_Id(key): str(entry["name"]) for key, entry in document.categories.items()}
+
+    images = {
+        image: finder.find(image) if isinstance(image, str) else by_id.get(image)
+        for image in dict.fromkeys(record.image for record in records)
+    }
     rows: list[list[list[float]]] = [[] for _ in dataset]
-    for image, name, numbers in parsed:
-        if (index := images[image]) is not None and (class_id := classes[name]) is not None:
+    unknown: dict[str, None] = {}
+    for image, category, numbers in records:
+        name = names.get(category, category) if isinstance(category, _Id) else category
+        if isinstance(name, _Id) or (class_id := ids.get(class_key(name))) is None:
+            unknown[repr(name)] = None
+        elif (index := images[image]) is not None:
             rows[index].append([*numbers, class_id])
 
-    nothing_left = bool(parsed) and not any(rows)
+    def of_another_split(image: str | _Id) -> bool:
+        return finder.is_neighbour(image) if isinstance(image, str) else image in by_id
+
+    nothing_left = bool(records) and not any(rows)
     strays = [
-        repr(name)
-        for name, index in images.items()
-        if index is None and (nothing_left or not finder.is_neighbour(name))
+        repr(image)
+        for image, index in images.items()
+        if index is None and (nothing_left or not of_another_split(image))
     ]
     complaints = [f"These images are not in {dataset.split}: {some(strays)}."] if strays else []
-    if unknown := [repr(name) for name, class_id in classes.items() if class_id is None]:
-        complaints.append(f"These classes are not among {some(dataset.classes)}: {some(unknown)}.")
-    if complaints and (warn is None or nothing_left):
-        raise DataError(f"{file}: {' '.join(complaints)} Check the split, the paths and the names.")
+    if unknown:
+        complaints.append(
+            f"These classes are not among {some(dataset.classes)}: {some([*unknown])}."
+        )
+    # Ids mean nothing without their file, so one that it lacks puts all the others in doubt.
+    wrong_file = any(
+        isinstance(image, _Id) and (image not in by_id or category not in names)
+        for image, category, _ in records
+    )
+    if complaints and (warn is None or nothing_left or wrong_file):
+        remedy = (
+            "Give the COCO file that the ids are from"
+            if wrong_file
+            else "Check the split and the names"
+        )
+        raise DataError(f"{file}: {' '.join(complaints)} {remedy}.")
     if complaints and warn is not None:
         warn(f"{file}: {' '.join(complaints)} Their detections are left out.")
     return [_detections(image_rows) for image_rows in rows]
+
+
+def coco_image_keys(document: coco.Document, images: Iterable[Path]) -> list[str | None]:
+    """Each image's key in `document.images`, or None if it is not listed."""
+    keys = list(document.images)
+    names = (str(entry["file_name"]).replace("\\", "/") for entry in document.images.values())
+    finder = ImageFinder(map(Path, names))
+    return [None if (at := finder.find(str(image))) is None else keys[at] for image in images]
 
 
 class ImageFinder:
@@ -111,24 +187,58 @@ class ImageFinder:
             return False
 
 
-def _parse(file: Path, number: int, record: object) -> tuple[str, str, list[float]]:
-    """The image, the class, and the box followed by the confidence."""
+def _read_records(file: Path) -> list[_Record]:
+    content = read_json(file)
+    if not isinstance(content, list):
+        raise DataError(f"{file}: must hold a list of {_RECORD}, or of {_COCO_RECORD}.")
+    records = [_parse(file, number, record) for number, record in enumerate(content, start=1)]
+    if records and all(max(record.numbers[:4]) <= _LARGEST_FRACTION for record in records):
+        raise DataError(
+            f"{file}: its boxes seem to be fractions, since no corner is over {_LARGEST_FRACTION}. "
+            "Multiply them by each image's width and height, to give pixels."
+        )
+    return records
+
+
+def _parse(file: Path, number: int, record: object) -> _Record:
     match record:
         case {"xyxy": [_, _, _, _] as box, "confidence": confidence}:
             numbers = [to_number(value) for value in (*box, confidence)]
-        case {"bbox": [_, _, _, _] as box, "score": confidence}:  # our COCO results
+        case {"bbox": [_, _, _, _] as box, "score": confidence}:
             x, y, width, height = (to_number(value) for value in box)
             numbers = [x, y, x + width, y + height, to_number(confidence)]
         case _:
             numbers = [math.nan]
-    match record:
-        case {"image": str(image), "class": str() | int() as name} if all(
-            map(math.isfinite, numbers)
-        ):
-            if numbers[2] < numbers[0] or numbers[3] < numbers[1]:
-                raise DataError(f"{file}: detection {number} has x2 < x1 or y2 < y1. Give corners.")
-            return image, str(name), numbers
-    raise DataError(f"{file}: detection {number} is not {_RECORD}.")
+    if all(map(math.isfinite, numbers)):
+        if numbers[2] < numbers[0] or numbers[3] < numbers[1]:
+            raise DataError(f"{file}: detection {number} has a negative width or height.")
+        match record:
+            case {"image": str(image), "class": str() | int() as name}:
+                return _Record(image, str(name), numbers)
+            case {"image_id": image_id, "category_id": category_id}:
+                return _Record(_as_id(image_id), _as_id(category_id), numbers)
+    raise DataError(f"{file}: detection {number} is neither {_RECORD} nor {_COCO_RECORD}.")
+
+
+def _as_id(value: object) -> _Id:
+    return _Id(str(int(value) if isinstance(value, float) and value.is_integer() else value))
+
+
+def _coco_document(file: Path, dataset: Dataset, data: str | Path | None) -> coco.Document:
+    """The COCO file of the split. Each split's file may number its images from the start."""
+    files = []
+    if data is not None and (path := absolute(Path(data).expanduser())).exists():
+        layout = Layout(path)
+        files = coco.find(layout)
+        splits = {one: split_in(one.stem) or layout.split_of(one.parent) for one in files}
+        files = [one for one in files if splits[one] == dataset.split] or files
+    if len(files) != 1:
+        found = f"it could be any of {some(files)}" if files else "the data set has none"
+        raise DataError(
+            f"{file}: names images and classes by their ids in a COCO file, and {found}. "
+            "Give that file as the data set."
+        )
+    return coco.read_document(files[0])
 
 
 def _detections(rows: list[list[float]]) -> Detections:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,10 @@ from boxseek.methods.agent.actions import ACTION_NAMES
 SIDE = 480
 MIN_WIDTH = 320  # for the caption
 CAPTION_HEIGHT = 34
-SOLO_SEARCHES = 4  # the rest play all at once
+SOLO_SEARCHES = 4  # played one by one; the rest play all at once
 MAX_LABELS = 12
 MAX_COLOURED_CLASSES = 40  # any more take the nearest colour
-MAX_STEPS = 14  # of a longer search, some are skipped
+MAX_STEPS = 14  # a longer search is shown with some steps left out
 GLIDE = (0.35, 0.8)  # how far a move has come in the frames between two steps
 GLIDE_MS, STEP_MS, FOUND_MS, END_MS = 40, 260, 600, 2600
 
@@ -27,17 +28,17 @@ Frames = Iterator[tuple[Image.Image, int]]  # with the milliseconds that each st
 
 
 def write_search_gif(
-    picture: Image.Image, found: Detections, labels: Sequence[str], path: Path
+    picture: Image.Image, found: Detections, labels: Sequence[str], file: Path | BinaryIO
 ) -> None:
     """Play the most confident searches one by one, and the rest together.
 
-    `picture` is upright, and `labels` has one text a detection. Without trajectories the boxes
+    `picture` is upright RGB, and `labels` has one text a detection. Without trajectories the boxes
     appear in turn, and without detections the GIF is a still.
     """
     stage = _Stage(picture, found, labels)
     frames, durations = zip(*stage.frames(), strict=True)
     frames[0].save(
-        path, "GIF", save_all=True, append_images=frames[1:], duration=list(durations), loop=0
+        file, "GIF", save_all=True, append_images=frames[1:], duration=list(durations), loop=0
     )
 
 
@@ -46,12 +47,12 @@ class _Stage:
         self._found, self._labels = found, [" ".join(label.split()) for label in labels]
         self._scale = SIDE / max(picture.size)
         width, height = (max(1, round(side * self._scale)) for side in picture.size)
-        lit = picture.convert("RGB").resize((width, height), reducing_gap=2)
+        lit = picture.resize((width, height), reducing_gap=2)
         dim = ImageEnhance.Brightness(lit).enhance(0.55)
         self._size = max(width, MIN_WIDTH), height + CAPTION_HEIGHT
         self._font = ImageFont.load_default(15)
         self._palette, natural = _palettes(lit, dim, found.class_id)
-        # Dithered once, so that what stands still is the same in every frame and costs nothing.
+        # Dithered once, so that unchanged pixels are equal in every frame and compress away.
         self._lit, self._dim = (one.quantize(palette=natural).convert("RGB") for one in (lit, dim))
 
     def frames(self) -> Frames:
@@ -126,9 +127,10 @@ class _Stage:
 def _palettes(
     lit: Image.Image, dim: Image.Image, class_id: NDArray[np.int64]
 ) -> tuple[Image.Image, Image.Image]:
-    """One for all frames, and its part without our inks, which would speckle a dithered picture.
+    """The palette of every frame, and the part of it that holds the picture's own colours.
 
-    The first has 255 entries, so that one index is left to mean "unchanged".
+    Dithering with the boxes' and captions' colours too would speckle the picture. The whole has
+    255 entries, which leaves one index for pixels that are unchanged from the frame before.
     """
     greys = [(level,) * 3 for level in (0, 64, 104, 180, 220)]
     classes = list(dict.fromkeys(class_id.tolist()))[:MAX_COLOURED_CLASSES]

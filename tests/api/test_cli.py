@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -7,7 +8,9 @@ import pytest
 from PIL import Image
 
 from boxseek import cli
-from tests.support import run_boxseek, set_flags
+from boxseek.api import folders
+from tests.data.writers import picture, write
+from tests.support import BOXSEEK, run_boxseek, set_flags
 
 
 @pytest.fixture
@@ -26,6 +29,18 @@ def call(monkeypatch, capsys):
 def test_help_imports_nothing_heavy():
     script = "import sys, boxseek.cli; print({'torch', 'numpy', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_listing_and_writing_need_no_torch():
+    modules = "boxseek.terminal, boxseek.api.folders, boxseek.data.export"
+    script = f"import sys, {modules}; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("words", ["predict {data} --model {run}", "report {run}"])
+def test_a_missing_device_is_named(call, tiny_run, shapes, words):
+    args = [word.format(data=shapes, run=tiny_run) for word in words.split()]
+    assert "cuda:99" in call(*args, "--device", "cuda:99")[0]
 
 
 def test_an_error_is_one_line_with_no_traceback(tmp_path):
@@ -69,6 +84,91 @@ def test_predict_never_draws_over_its_input(call, tiny_run, shapes):
         "predict", shapes / "JPEGImages", "--model", tiny_run, "--draw", shapes / "JPEGImages"
     )
     assert "Choose another folder" in code
+
+
+@pytest.mark.parametrize("name", ["IMG.jpg", "IMG.gif", "IMG.xml"])
+def test_predict_refuses_before_it_replaces_a_users_file(call, tiny_run, tmp_path, name):
+    photos, mine = picture(tmp_path / "a/IMG.jpg").parent, write(tmp_path / "b" / name, "mine")
+    outputs = ["--draw", mine.parent, "--gif", "--export", mine.parent, "--format", "voc"]
+    code, out, _ = call("predict", photos, "--model", tiny_run, *outputs)
+    assert str(mine) in code and not out
+    assert (list(mine.parent.iterdir()), mine.read_text()) == ([mine], "mine")
+
+
+def test_predict_can_be_repeated_with_its_outputs_among_its_inputs(call, tiny_run, tmp_path):
+    picture(tmp_path / "a.jpg")
+    outputs = ["--draw", tmp_path / "drawn", "--export", tmp_path / "set", "--format", "yolo"]
+    first = call("predict", tmp_path, "--model", tiny_run, *outputs)
+    assert first[0] == 0 and call("predict", tmp_path, "--model", tiny_run, *outputs) == first
+
+
+def test_videos_and_later_frames_are_named(call, tiny_run, tmp_path):
+    first, second = (Image.new("RGB", (32, 32), colour) for colour in ("red", "blue"))
+    for name in ("moving.gif", "pages.tif"):
+        first.save(tmp_path / name, save_all=True, append_images=[second])
+    first.save(tmp_path / "still.gif")
+    write(tmp_path / "clip.MP4", b"")
+    code, out, notes = call("predict", tmp_path, "--model", tiny_run)
+    assert code == 0 and out.count(" found") == 3 and "still.gif" not in notes
+    assert all(name in notes for name in ("moving.gif", "pages.tif", "clip.MP4"))
+
+
+def test_a_picture_too_large_to_draw_costs_only_its_drawing(call, tiny_run, tmp_path, monkeypatch):
+    def draw_boxes(image, *_):
+        if image.width > 64:
+            raise MemoryError
+        return image
+
+    monkeypatch.setattr(folders, "draw_boxes", draw_boxes)
+    files = picture(tmp_path / "large.png", size=(99, 99)), picture(tmp_path / "small.png")
+    code, out, notes = call("predict", *files, "--model", tiny_run, "--draw", tmp_path / "out")
+    assert code == 1 and out.count(" found") == 2 and "large.png: there is not enough" in notes
+    assert [file.name for file in tmp_path.glob("out/*.jpg")] == ["small.jpg"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_predict_leaves_valid_results(tiny_run, shapes, tmp_path, stop):
+    args = [
+        "predict",
+        shapes,
+        "--model",
+        tiny_run,
+        "--confidence=0",
+        "--json",
+        "--export",
+        tmp_path,
+    ]
+    # The pipe fills while it is not read, so the run can't end before the signal.
+    with subprocess.Popen(
+        [*BOXSEEK, *map(str, args)],
+        stdout=subprocess.PIPE,
+        text=True,
+        pipesize=4096,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        first = process.stdout.readline()
+        process.send_signal(stop)
+        records = json.loads(first + process.stdout.read())
+    assert process.returncode == 128 + stop
+    exported = json.loads((tmp_path / "annotations.json").read_text())
+    assert len(exported["annotations"]) == len(records) and 0 < len(exported["images"]) < 80
+
+
+def test_only_coco_results_keep_what_is_under_the_threshold(call, tiny_run, shapes, tmp_path):
+    command = ["predict", *shapes.glob("JPEGImages/val_00000*"), "--model", tiny_run, "--json"]
+    kept, everything = (json.loads(call(*command, *more)[1]) for more in ([], ["--confidence=0"]))
+    assert json.loads(call(*command, "--export", tmp_path)[1]) == kept
+    results = json.loads((tmp_path / "results.json").read_text())
+    annotations = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
+    assert len(annotations) == len(kept) < len(results) == len(everything)
+
+
+def test_a_sheet_replaces_only_a_sheet(call, shapes, tmp_path):
+    sheet = tmp_path / "sheet.jpg"
+    assert [call("check", shapes, "--sheet", sheet)[0] for _ in range(2)] == [0, 0]
+    mine = picture(sheet).read_bytes()
+    assert "won't be replaced" in call("check", tmp_path / "unread", "--sheet", sheet)[0]
+    assert sheet.read_bytes() == mine
 
 
 def test_check_shows_the_splits_and_draws_a_sheet(call, shapes, tmp_path):

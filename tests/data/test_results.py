@@ -3,11 +3,9 @@ import shutil
 
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
 
 from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
-from boxseek.data.export import Prediction, export, output_names
 from boxseek.data.loading import load_dataset
 from boxseek.data.results import read_detections, to_records
 from tests.data.writers import CAT, DOG, picture, write, write_coco, write_voc
@@ -76,41 +74,46 @@ def test_a_bad_record_is_numbered(tmp_path, dataset, change):
         read_detections(write(tmp_path / "f.json", json.dumps([first, second | change])), dataset)
 
 
-@pytest.mark.parametrize("format", ["coco", "voc", "yolo"])
-@pytest.mark.parametrize("out", ["images", "labels"])
-def test_exports_read_back_though_stems_collide(tmp_path, format, out):
-    names = ["a.jpg", "a.png", "classes.jpg", "sub/a.jpg"]
-    parts = [FOUND, FOUND[1:], FOUND[:0], FOUND[:1]]
-    images = [picture(tmp_path / "images" / name) for name in names]
-    predictions = [Prediction(i, (64, 48), part) for i, part in zip(images, parts, strict=True)]
-    export(predictions, CLASSES, tmp_path / out, format)
-    dataset = load_dataset(tmp_path)
-    assert (dataset.classes, [sample.path for sample in dataset]) == (CLASSES, images)
-    for sample, part in zip(dataset, parts, strict=True):
-        assert sample.xyxy == pytest.approx(part.xyxy, abs=1e-3)
-        assert np.array_equal(sample.class_id, part.class_id)
+def coco_results(folder, *rows):
+    records = [
+        {"image_id": image, "category_id": category, "bbox": box, "score": 0.5}
+        for image, category, box in rows
+    ]
+    return write(folder / "results.json", json.dumps(records))
 
 
-def test_nothing_is_written_where_labels_exist(tmp_path):
-    predictions = [Prediction(tmp_path / name, (64, 48), FOUND) for name in ("a.jpg", "b.jpg")]
-    mine = write(tmp_path / "b.xml", "mine")
-    with pytest.raises(DataError, match=r"b\.xml"):
-        export(predictions, CLASSES, tmp_path, "voc")
-    assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
-    export(predictions, CLASSES, tmp_path, "voc", overwrite=True)
-    assert "猫" in mine.read_text(encoding="utf-8")
+def test_coco_results_are_read_by_the_ids_of_their_split(tmp_path):
+    data = tmp_path / "data"
+    write_coco(data / "train", {"a": [CAT], "b": [DOG]}, images="")
+    write_coco(data / "valid", {"b": [DOG], "a": [CAT]}, images="")
+    file = coco_results(tmp_path, (0, 7, [10, 8, 20, 16]), ("1", 0.0, [1, 2, 3, 4]))
+    val = load_dataset(data, "val")
+    found = read_detections(file, val, data=data)
+    boxes = {
+        sample.path.stem: (val.classes[one.class_id[0]], *one.xyxy[0])
+        for sample, one in zip(val, found, strict=True)
+    }
+    assert boxes == {"b": ("dog", 10, 8, 30, 24), "a": ("cat", 1, 2, 4, 6)}
 
 
-def test_coco_results_use_the_ids_of_the_labels(tmp_path):
-    dataset = load_dataset(write_coco(tmp_path, {"a": [CAT], "b": [DOG]}))
-    labels = tmp_path / "annotations.json"
-    predictions = [Prediction(dataset[0].path, (64, 48), FOUND)]
-    file, _ = export(predictions, dataset.classes, tmp_path / "out", "coco", ids_from=labels)
-    best = COCO(labels).loadRes(str(file)).anns[1]
-    assert (best["image_id"], best["category_id"], best["bbox"]) == (0, 7, [10, 8, 20, 16])
-    assert np.array_equal(read_detections(file, dataset)[0].xyxy, FOUND.xyxy)
+@pytest.mark.parametrize(("image", "category"), [(99, 7), (0, 99)])
+def test_ids_from_another_file_are_refused(tmp_path, image, category):
+    data = write_coco(tmp_path / "data", {"a": [CAT], "b": [DOG]})
+    file = coco_results(tmp_path, (0, 7, [1, 2, 3, 4]), (image, category, [1, 2, 3, 4]))
+    with pytest.raises(DataError, match="id 99"):
+        read_detections(file, load_dataset(data), data=data, warn=print)
 
 
-def test_output_names_keep_folders_apart(tmp_path):
-    names = output_names([tmp_path / "x/a.jpg", tmp_path / "y/a.jpg"], ".png")
-    assert [name.as_posix() for name in names] == ["x/a.png", "y/a.png"]
+def test_ids_need_a_coco_file(tmp_path, dataset):
+    with pytest.raises(DataError, match="the data set has none"):
+        read_detections(coco_results(tmp_path, (0, 7, [1, 2, 3, 4])), dataset, data=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "box",
+    [{"xyxy": [0.1, 0.2, 0.5, 1.01], "confidence": 1}, {"bbox": [0.5, 0.5, 1, 1], "score": 1}],
+)
+def test_fractions_are_refused(tmp_path, dataset, box):
+    file = write(tmp_path / "f.json", json.dumps([{"image": "b.jpg", "class": "cat", **box}]))
+    with pytest.raises(DataError, match="fractions"):
+        read_detections(file, dataset)
