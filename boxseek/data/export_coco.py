@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import tempfile
 import time
 import zipfile
 from collections import Counter
@@ -43,7 +42,7 @@ def export_coco(
     # CVAT takes category 0 to mean "no label", so then it gets a renumbered copy.
     for_cvat = any(category_ids[name] == 0 for name in classes)
     out.claim([RESULTS, ANNOTATIONS, *([CVAT_ARCHIVE] if for_cvat else [])])
-    with tempfile.TemporaryFile(dir=out.path) as spool:
+    with out.scratch() as spool:
         writer = _Writer(out, spool, entries, classes, category_ids)
         try:
             yield writer.add
@@ -121,7 +120,7 @@ class _Writer:
 
     def _spooled(self) -> Iterator[Any]:
         self._spool.seek(0)
-        return map(json.loads, itertools.islice(self._spool, self._lines))
+        yield from map(json.loads, itertools.islice(self._spool, self._lines))
 
 
 def _result(image: coco.Entry, record: coco.Entry, category_ids: Mapping[str, Any]) -> coco.Entry:

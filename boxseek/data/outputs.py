@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from boxseek.common.errors import DataError
 from boxseek.common.files import check_writable
@@ -87,6 +88,16 @@ class OutputFolder:
                 self._digests[key] = digest
                 with (self.path / MANIFEST).open("a") as manifest:
                     manifest.write("\n" + json.dumps([key, digest]))
+
+    @contextmanager
+    def scratch(self) -> Iterator[IO[bytes]]:
+        """A temporary file on the same disk, since /tmp may be in memory."""
+        file = tempfile.TemporaryFile(dir=self.path)  # noqa: SIM115
+        try:
+            yield file
+        finally:
+            with _blaming(self.path):  # a write that found the disk full fails again here
+                file.close()
 
     def _refuse_foreign(self, present: Iterable[Path]) -> None:
         if foreign := [self.path / name for name in present if not self.wrote(name)]:

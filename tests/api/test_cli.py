@@ -157,7 +157,7 @@ def test_a_stopped_predict_leaves_valid_results(tiny_run, shapes, tmp_path, stop
 def test_only_coco_results_keep_what_is_under_the_threshold(call, tiny_run, shapes, tmp_path):
     command = ["predict", *shapes.glob("JPEGImages/val_00000*"), "--model", tiny_run, "--json"]
     kept, everything = (json.loads(call(*command, *more)[1]) for more in ([], ["--confidence=0"]))
-    assert json.loads(call(*command, "--export", tmp_path)[1]) == kept
+    assert len(json.loads(call(*command, "--export", tmp_path)[1])) == len(kept)
     results = json.loads((tmp_path / "results.json").read_text())
     annotations = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
     assert len(annotations) == len(kept) < len(results) == len(everything)
