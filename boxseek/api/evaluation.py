@@ -1,6 +1,6 @@
 """`boxseek.evaluate`."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from boxseek.common.detections import Detections
@@ -31,6 +31,7 @@ def evaluate(
         model: A run's folder or its `model/`. Left out, it is the VOC model in the package.
         detections: A file that `predict --json` wrote, to score in place of a model.
         backbone: A folder with the backbone's weights, for a machine with no network.
+        device: Where the model runs: `auto`, `cpu`, `cuda` or `cuda:N`.
         quiet: Print no notes or progress bars.
     """
     if model and detections:
@@ -40,15 +41,22 @@ def evaluate(
         reporter.note(note)
     if detections:
         return Result.of(dataset, read_detections(detections, dataset, warn=reporter.note))
-    return Result.of(*_detect(dataset, model, backbone, reporter))
+    return _score_model(dataset, model, backbone, device, reporter)
 
 
-def _detect(
-    dataset: Dataset, model: str | Path | None, backbone: str | Path | None, reporter: Reporter
-) -> tuple[Dataset, Sequence[Detections]]:
-    from boxseek.api.detector import Detector  # scoring a file of detections needs no torch
+def _score_model(
+    dataset: Dataset,
+    model: str | Path | None,
+    backbone: str | Path | None,
+    device: str,
+    reporter: Reporter,
+) -> Result:
+    # Imported here because scoring a file of detections needs no torch.
+    from boxseek.api.detector import Detector
+    from boxseek.runs.model import PACKAGED_MODEL, StoredModel
+    from boxseek.runs.seen_images import seen_images
 
-    detector = Detector.load(model, backbone=backbone)
+    detector = Detector.load(model, device=device, backbone=backbone)
     known = {class_key(name) for name in detector.classes}
     unknown = [name for name in dataset.classes if class_key(name) not in known]
     if len(unknown) == len(dataset.classes):
@@ -60,6 +68,14 @@ def _detect(
     missed = [] if detector.card.config.classes else unknown
     if missed:
         reporter.note(f"The model was not trained on these, so they score 0: {some(missed)}.")
+    stored = StoredModel.load(PACKAGED_MODEL if model is None else Path(model)).parts.get(
+        "data", {}
+    )
+    if seen := seen_images(stored, dataset.with_classes(detector.classes), with_labels=True):
+        reporter.note(
+            f"The model was trained on {len(seen):,} of these {len(dataset):,} pictures "
+            f"({some([path.name for path in seen])}), so it will score lower on new ones."
+        )
     found = []
     with reporter.bar("Detect") as advance:
         for outcome in detector.stream((sample.path for sample in dataset), confidence=0):
@@ -69,4 +85,5 @@ def _detect(
                 Detections.empty() if isinstance(outcome, DataError) else outcome.detections
             )
             advance(len(found) / len(dataset), f"{len(found):,} of {len(dataset):,} images")
-    return dataset.with_classes([*detector.classes, *missed]), found
+    result = Result.of(dataset.with_classes([*detector.classes, *missed]), found)
+    return replace(result, trained_on=len(seen))

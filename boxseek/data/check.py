@@ -9,6 +9,7 @@ import numpy as np
 
 from boxseek.common.boxes import area
 from boxseek.data.dataset import Dataset
+from boxseek.data.duplicates import connected, copies_of, find_copies
 from boxseek.data.problems import Fault, Problem
 from boxseek.data.source import Source, open_source
 from boxseek.data.splits import paths_of
@@ -40,8 +41,8 @@ class CheckReport:
     format: str
     dataset: Dataset  # every usable image
     splits: dict[str, SplitSummary]
-    seeded_split: bool  # whether train and val were made up
-    box_sizes: dict[str, dict[str, float]]  # quantiles of √area: in pixels, and over the image's
+    seeded_split: bool  # whether train and val come from the seeded split
+    box_sizes: dict[str, dict[str, float]]  # quantiles of √area, in pixels and relative
     problems: list[Problem]
 
     def to_json(self) -> dict[str, Any]:
@@ -67,15 +68,15 @@ class CheckReport:
 
 def check(path: str | Path) -> CheckReport:
     """Read the data as training would. Raises DataError only where none of it can be used."""
-    source = open_source(path)
+    source = open_source(path).require_objects()
     return CheckReport(
         path=source.path,
         format=source.format,
         dataset=source.everything,
         splits={name: SplitSummary.of(source.split(name)) for name in source.splits},
-        seeded_split=source.made_up,
+        seeded_split=bool(source.seeded),
         box_sizes=_box_sizes(source.everything),
-        problems=[*source.problems, *_training_problems(source)],
+        problems=[*source.problems, *_copies(source), *_training_problems(source)],
     )
 
 
@@ -89,6 +90,23 @@ def _box_sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
         unit: {name: round(float(np.quantile(values, q)), 3) for name, q in _SIZE_QUANTILES.items()}
         for unit, values in sides.items()
     }
+
+
+def _copies(source: Source) -> Iterator[Problem]:
+    """Each image that repeats another, named once."""
+    groups = find_copies(source.everything)
+    training, val, test = (
+        paths_of(source.splits.get(name or "", []))
+        for name in (source.training_split, "val", "test")
+    )
+    copies = copies_of(training, groups)
+    leaked = {path: original for path, original in copies.items() if path in val or path in test}
+    for path, original in leaked.items():
+        yield Problem(Fault.LEAKED, path, f"is a copy of {original}.")
+    for group in connected(groups):
+        original, *others = (path for path in group if path not in leaked)
+        for path in others:
+            yield Problem(Fault.DUPLICATE, path, f"is a copy of {original}.")
 
 
 def _training_problems(source: Source) -> Iterator[Problem]:

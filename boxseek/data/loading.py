@@ -1,5 +1,6 @@
 """From a path to the images to train on, to hold out or to score."""
 
+import itertools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +8,11 @@ from pathlib import Path
 
 from boxseek.common.errors import DataError
 from boxseek.data.dataset import Dataset, class_key
+from boxseek.data.duplicates import Group, copies_of, find_copies, find_relatives
+from boxseek.data.naming import split_name
 from boxseek.data.problems import some
 from boxseek.data.source import Source, open_source
-from boxseek.data.splits import held_out_name, paths_of, seeded_split, without
+from boxseek.data.splits import has_objects, held_out_name, paths_of, seeded_split, without
 
 
 @dataclass(frozen=True)
@@ -33,33 +36,40 @@ class TrainingData:
 
 
 def load_dataset(path: str | Path, split: str | None = None) -> Dataset:
-    """Read a data set in VOC XML, COCO JSON, YOLO text or PASCAL 1.00 text.
+    """Read a labelled data set. Its format is recognised from its files.
 
     `path` is a folder, a COCO JSON file, a YOLO YAML file, or `voc2007`, which is downloaded.
     Without `split`, the result has every labelled image. Class ids are the same in every split.
     """
-    return open_source(path).split(split or "all")
+    return open_source(path).require_objects().split(split or "all")
 
 
 def load_for_evaluation(path: str | Path, split: str | None = None) -> Dataset:
     """Without `split`: test if it is labelled, or else val, which may be the seeded one."""
-    source = open_source(path)
+    source = open_source(path).require_objects()
     return source.split(split or next((s for s in ("test", "val") if s in source.splits), "all"))
 
 
 def load_for_training(
-    paths: Sequence[str | Path], split: str | None = None, classes: Sequence[str] = ()
+    paths: Sequence[str | Path],
+    split: str | None = None,
+    classes: Sequence[str] = (),
+    *,
+    separate_copies: bool = True,
 ) -> TrainingData:
     """Merge the data sets at `paths` by class name, keeping only `classes` if any are given.
 
     Held out is val if it shares no image with the training split, or else test, or else a seeded
-    part of the training split.
+    part of the training split. No held-out picture is a copy of a training picture, unless
+    `separate_copies` is off, as it must be to rebuild the split of a run that was stored without.
     """
     if not paths:
         raise DataError("No data set was given. Give a path, or `voc2007`.")
-    sources = [open_source(path) for path in paths]
-    names = _choose_classes(sources, classes)
-    training = [source.split(split or _training_split(source)) for source in sources]
+    sources = [open_source(path, separate_copies=separate_copies) for path in paths]
+    if not any(source.everything.classes for source in sources):
+        sources[0].require_objects()
+    every_class, names = _choose_classes(sources, ()), _choose_classes(sources, classes)
+    training = [source.split(_training_split(source, split)) for source in sources]
     notes = [note for dataset in training for note in dataset.notes]
     held_out = [
         source.split(name)
@@ -67,15 +77,20 @@ def load_for_training(
         if (name := held_out_name(source.splits, dataset.samples))
     ]
 
-    train = _merge(training, names)
-    if held_out:
-        held = _merge(held_out, names)
+    # Every class is kept until the end, since labels help to tell similar pictures apart.
+    train, held = _merge(training, every_class), _merge(held_out, every_class)
+    if has_objects(held.samples):
         train = replace(train, samples=without(train.samples, paths_of(held.samples)))
+        if separate_copies:
+            train, held = _without_leaks(train, held, notes)
         notes.append(f"Held out: {len(held):,} images in {held.split}.")
     else:
-        kept, spared = seeded_split(train.samples)
-        train, held = replace(train, samples=kept), Dataset(names, spared, "held-out")
+        pool, relatives = train, find_relatives(train) if separate_copies else []
+        train, held = _hold_out(pool, relatives, names)
+        if relatives and not held.samples:
+            train, held = _without_leaks(*_hold_out(pool, [], names), notes)
         notes.append(f"No split is left to hold out, so a seeded one takes {len(held):,} images.")
+    train, held = train.with_classes(names), held.with_classes(names)
 
     where = some([source.path for source in sources])
     counts = train.object_counts()
@@ -88,9 +103,42 @@ def load_for_training(
     return TrainingData(train, held, notes)
 
 
-def _training_split(source: Source) -> str:
-    if source.training_split:
-        return source.training_split
+def _hold_out(pool: Dataset, together: list[Group], classes: list[str]) -> tuple[Dataset, Dataset]:
+    """A seeded split that is balanced for `classes`."""
+    held = paths_of(seeded_split(pool.with_classes(classes).samples, together)[1])
+    return (
+        replace(pool, samples=without(pool.samples, held)),
+        replace(pool, samples=[s for s in pool if s.path in held], split="held-out"),
+    )
+
+
+def _without_leaks(train: Dataset, held: Dataset, notes: list[str]) -> tuple[Dataset, Dataset]:
+    """Drop the held-out copies of training pictures, and add to `notes` what was done."""
+    both = replace(train, samples=train.samples + held.samples)
+    leaked = copies_of(paths_of(train.samples), find_copies(both))
+    if not leaked:
+        return train, held
+    found = (
+        f"{len(leaked):,} of the {len(held):,} images in {held.split} are copies of training "
+        f"pictures ({some([path.name for path in leaked])})."
+    )
+    if has_objects(rest := without(held.samples, set(leaked))):
+        notes.append(f"{found} They are left out of the scores.")
+        return train, replace(held, samples=rest)
+    kept, spared = _hold_out(train, find_relatives(train), train.classes)
+    if spared.samples:
+        notes.append(f"{found} That leaves nothing to score, so a seeded split takes its place.")
+        return kept, spared
+    notes.append(f"{found} No other picture can be held out, so the scores will be too high.")
+    return train, held
+
+
+def _training_split(source: Source, wanted: str | None) -> str:
+    if not source.everything.classes:  # backgrounds need not have the other sets' splits
+        has_it = wanted == "all" or split_name(wanted or "") in source.splits
+        return (wanted if has_it else source.training_split) or "all"
+    if name := wanted or source.training_split:
+        return name
     raise DataError(
         f"{source.path}: has no train split, only {some(list(source.splits))}. "
         "Give the folder that holds every split, or choose one with --split."
@@ -112,4 +160,16 @@ def _choose_classes(sources: Sequence[Source], wanted: Sequence[str]) -> list[st
 def _merge(datasets: Sequence[Dataset], classes: list[str]) -> Dataset:
     samples = {s.path: s for dataset in datasets for s in dataset.with_classes(classes)}
     split = "+".join(dict.fromkeys(dataset.split for dataset in datasets))
-    return Dataset(classes, list(samples.values()), split)
+    return Dataset(classes, list(samples.values()), split, declared_classes=_declared(datasets))
+
+
+def _declared(datasets: Sequence[Dataset]) -> dict[int, str]:
+    """The first labelled set's own class ids, and further ids for the classes that others add."""
+    labelled = [dataset for dataset in datasets if dataset.classes]
+    if not labelled or not labelled[0].declared_classes:
+        return {}
+    first, *others = (dict(d.declared_classes or dict(enumerate(d.classes))) for d in labelled)
+    for name in itertools.chain.from_iterable(other.values() for other in others):
+        if class_key(name) not in map(class_key, first.values()):
+            first[max(first) + 1] = name
+    return first

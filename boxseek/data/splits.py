@@ -1,4 +1,4 @@
-"""Completing a data set's splits, and making one up where nothing is held out."""
+"""A data set's splits: those that its files name, and a seeded one where none is held out."""
 
 import hashlib
 import os
@@ -7,36 +7,29 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from boxseek.data.dataset import Sample
+from boxseek.data.duplicates import Group
 
 HELD_OUT_SHARE = 0.2
 MAX_HELD_OUT = 1000
-_LEAST_TRAINING_IMAGES = 3  # of each class, where the data allow it
+_MIN_TRAINING_IMAGES = 3  # of each class, where the data allow it
 
 
-def complete_splits(
+def named_splits(
     samples: list[Sample], declared: Mapping[str, set[Path]]
-) -> tuple[dict[str, list[Sample]], bool]:
-    """The samples of each split, and whether `train` and `val` had to be made up."""
+) -> dict[str, list[Sample]]:
+    """The samples of each declared split that has labels, and of `train` where it is implied."""
+    # A split with no object is unlabelled, unless the whole set is background.
+    is_labelled = has_objects if has_objects(samples) else any
     splits = {name: [s for s in samples if s.path in paths] for name, paths in declared.items()}
-    splits = {name: members for name, members in splits.items() if has_objects(members)}
+    splits = {name: members for name, members in splits.items() if is_labelled(members)}
     if "train" not in splits:
         if "trainval" not in splits:
             held = {path for name in ("val", "test") for path in declared.get(name, ())}
-            if has_objects(rest := without(samples, held)):
+            if is_labelled(rest := without(samples, held)):
                 splits["train"] = rest
         elif "val" in splits and (rest := without(splits["trainval"], paths_of(splits["val"]))):
             splits["train"] = rest
-
-    made_up = False
-    pool = splits.get("train") or splits.get("trainval")
-    if pool and held_out_name(splits, pool) is None:
-        train, val = seeded_split(pool)
-        if made_up := bool(val):
-            splits |= {"train": train, "val": val}
-    if "train" in splits and "val" in splits:
-        both = paths_of(splits["train"] + splits["val"])
-        splits.setdefault("trainval", [sample for sample in samples if sample.path in both])
-    return splits, made_up
+    return splits
 
 
 def held_out_name(splits: Mapping[str, list[Sample]], training: list[Sample]) -> str | None:
@@ -46,20 +39,30 @@ def held_out_name(splits: Mapping[str, list[Sample]], training: list[Sample]) ->
     return next((name for name in names if seen.isdisjoint(paths_of(splits[name]))), None)
 
 
-def seeded_split(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Training and held-out samples. The second is empty where no image can be spared.
+def seeded_split(
+    samples: list[Sample], together: Sequence[Group] = ()
+) -> tuple[list[Sample], list[Sample]]:
+    """Training and held-out samples, with each group in `together` on one side.
 
     Images are drawn by a hash of their names, so the split is the same on every machine and in
-    every format, and changes little when images are added.
+    every format, and changes little when images are added. None is held out if none can be spared.
     """
-    shuffled = sorted(samples, key=lambda s: hashlib.sha256(os.fsencode(s.path.stem)).digest())
+    first = {path: group[0] for group in together for path in group}
+    groups: dict[Path, list[Sample]] = {}
+    for sample in sorted(samples, key=lambda s: hashlib.sha256(os.fsencode(s.path.stem)).digest()):
+        groups.setdefault(first.get(sample.path, sample.path), []).append(sample)
+    positives = [group for group in groups.values() if _images_by_class(group)]
+    backgrounds = [group for group in groups.values() if not _images_by_class(group)]
+
     share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(samples))
-    positives = [sample for sample in shuffled if _classes(sample)]
-    backgrounds = [sample for sample in shuffled if not _classes(sample)]
-    wanted = max(1, round(share * len(positives)))
-    held = _draw(positives, wanted, _LEAST_TRAINING_IMAGES) or _draw(positives, wanted, 1)
+    wanted = max(1, round(share * sum(map(len, positives))))
+    positives.sort(key=lambda group: len(group) > wanted)  # oversized groups are a last resort
+    held = _draw(positives, wanted, _MIN_TRAINING_IMAGES) or _draw(positives, wanted, 1)
     if held:
-        held |= paths_of(backgrounds[: int(share * len(backgrounds))])
+        wanted = len(held) + int(share * sum(map(len, backgrounds)))
+        for group in backgrounds:
+            if len(held) + len(group) <= wanted:
+                held |= paths_of(group)
     return without(samples, held), [sample for sample in samples if sample.path in held]
 
 
@@ -75,18 +78,20 @@ def without(samples: Sequence[Sample], paths: set[Path]) -> list[Sample]:
     return [sample for sample in samples if sample.path not in paths]
 
 
-def _draw(shuffled: list[Sample], wanted: int, least: int) -> set[Path]:
-    """Take images in turn, unless that leaves a class under `least` or half of its images."""
-    images = Counter(class_id for sample in shuffled for class_id in _classes(sample))
-    spare = {class_id: min(count - least, count // 2) for class_id, count in images.items()}
+def _draw(groups: list[list[Sample]], wanted: int, least: int) -> set[Path]:
+    """Take groups in turn, unless that leaves a class under `least` or half of its images."""
+    images = _images_by_class([sample for group in groups for sample in group])
+    spare = Counter({class_id: min(n - least, n // 2) for class_id, n in images.items()})
     held: set[Path] = set()
-    for sample in shuffled:
-        if len(held) < wanted and all(spare[class_id] > 0 for class_id in _classes(sample)):
-            held.add(sample.path)
-            for class_id in _classes(sample):
-                spare[class_id] -= 1
+    for group in groups:
+        if len(held) >= wanted or (held and len(group) > wanted):
+            break
+        taken = _images_by_class(group)
+        if all(count <= spare[class_id] for class_id, count in taken.items()):
+            held |= paths_of(group)
+            spare.subtract(taken)
     return held
 
 
-def _classes(sample: Sample) -> set[int]:
-    return set(sample.class_id[~sample.difficult].tolist())
+def _images_by_class(samples: Sequence[Sample]) -> Counter[int]:
+    return Counter(c for s in samples for c in set(s.class_id[~s.difficult].tolist()))

@@ -21,7 +21,8 @@ class Result:
     split: str
     images: int
     coco: dict[str, float]  # ap (0.5 to 0.95), ap50 and ap75
-    boxes: dict[str, dict[str, Any]] = field(default_factory=dict)  # triggered and attended
+    boxes: dict[str, dict[str, Any]] = field(default_factory=dict)  # AP of other kinds of box
+    trained_on: int = 0  # how many of the images `evaluate` knew as the model's training pictures
 
     @classmethod
     def of(

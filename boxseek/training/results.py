@@ -12,17 +12,19 @@ from boxseek.data.dataset import Dataset
 from boxseek.data.results import to_records
 from boxseek.evaluation.average_precision import best_confidence, score
 from boxseek.evaluation.result import Result
-from boxseek.runs.model import Card, StoredModel, fingerprints
+from boxseek.runs.model import Card, StoredModel
+from boxseek.runs.seen_images import describe_images
 from boxseek.training.inputs import Inputs
 from boxseek.training.session import Session
 
-# The best F1 on VOC 2007 val, for runs that hold out only a test split, which may choose nothing.
+# The threshold with the best F1 on VOC 2007 val. A run that holds out a test split takes this,
+# since nothing may be tuned on test.
 USUAL_CONFIDENCE = 0.36
 
 
 @dataclass(frozen=True)
 class Outcome:
-    parts: dict[str, dict[str, Tensor]]  # of the model
+    parts: dict[str, dict[str, Tensor]]  # the model's weights, by part
     held_out: Dataset
     found: list[dict[Any, Detections]]  # in each held-out image, by kind of box, `final` among them
     updates: int
@@ -48,7 +50,7 @@ def save_results(session: Session, inputs: Inputs, outcome: Outcome) -> None:
         backbone_sha256=inputs.backbone_sha256,
         config=session.config,
     )
-    seen = {"images": fingerprints(inputs.keys[sample.path] for sample in inputs.data.train)}
+    seen = describe_images(inputs.data.train, inputs.keys)
     StoredModel(card, outcome.parts | {"data": seen}).save(folder.model)
 
     summary = Result.of(dataset, final, scores["final"]).to_json()

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import boxseek
-from boxseek.cluster import head_start
 from boxseek.data.synthetic import write_shapes
 from boxseek.learner.neck_learner import NeckLearner
 from boxseek.runs.checkpoint import load_checkpoint, save_checkpoint
 from boxseek.runs.model import StoredModel
+from boxseek.training import head_start
 
 BARELY = {"neck.updates": 1, "learner.updates": 1, "seed": 1}
 
@@ -29,7 +30,7 @@ def inherited(tiny_run, tiny_settings, tmp_path, monkeypatch):
 
     def train(data, **changes):
         settings, run = tiny_settings | BARELY | changes, tmp_path / "run"
-        boxseek.train(data, run, settings=settings, resume=True, quiet=True)
+        boxseek.train(data, run, settings=settings, resume=True)
         before, after = (StoredModel.load(one).parts for one in (tiny_run, run))
         return [
             part
@@ -53,13 +54,20 @@ def test_the_parts_that_fit_are_inherited(inherited, other_shapes, changes, part
     assert inherited(other_shapes, **changes) == parts
 
 
+@pytest.mark.parametrize("resized", [False, True])
 def test_one_held_out_image_that_the_model_has_seen_rules_it_out(
-    inherited, other_shapes, shapes, tmp_path
+    inherited, other_shapes, shapes, tmp_path, capsys, resized
 ):
     data = shutil.copytree(other_shapes, tmp_path / "data")
     seen, held_out = boxseek.load_dataset(shapes, "train")[0], boxseek.load_dataset(data, "val")[0]
-    shutil.copy(seen.path, held_out.path)
+    if resized:
+        Image.open(seen.path).resize((held_out.width, held_out.height)).save(held_out.path)
+    else:
+        shutil.copy(seen.path, held_out.path)
+        labels = "Annotations/{0.path.stem}.xml"
+        shutil.copy(shapes / labels.format(seen), data / labels.format(held_out))
     assert inherited(data) == []
+    assert f"trained on 1 of these pictures ({held_out.path.name})" in capsys.readouterr().err
 
 
 def test_a_run_from_before_head_starts_resumes_without_one(

@@ -1,8 +1,22 @@
+import shutil
+
+import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageOps
 
 from boxseek.common.errors import DataError
+from boxseek.data.check import check
 from boxseek.data.loading import load_dataset, load_for_evaluation, load_for_training
-from tests.data.writers import CAT, DOG, scenes_of, write_coco, write_voc
+from tests.data.writers import (
+    CAT,
+    DOG,
+    scenes_of,
+    voc_xml,
+    write,
+    write_coco,
+    write_voc,
+    write_yolo,
+)
 
 TWENTY = {f"{i:02d}": [CAT, DOG] if i % 7 == 0 else [CAT] for i in range(20)}
 STEMS = list(TWENTY)
@@ -81,3 +95,121 @@ def test_two_images_can_be_split_but_one_cannot(tmp_path):
         load_for_training([write_voc(tmp_path, {"a": [CAT]})])
     data = load_for_training([write_voc(tmp_path, {"b": [CAT]})])
     assert len(data.train) == len(data.held_out) == 1
+
+
+def photo(seed):
+    blotches = np.random.default_rng(seed).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    return Image.fromarray(blotches).resize((320, 240))
+
+
+def add(folder, name, picture, objects=(("cat", 50, 40, 150, 120),), scale=1, **options):
+    """One labelled picture. With `scale`, it is resized and its boxes are rounded."""
+    picture = picture.resize([round(side * scale) for side in picture.size])
+    objects = [(name, *(round(edge * scale) for edge in box)) for name, *box in objects]
+    write((folder / name).with_suffix(".xml"), voc_xml(objects, picture.size, name))
+    picture.save(folder / name, **options)
+
+
+def faults(path):
+    problems = check(path).problems
+    return {p.file.stem: p.fault.name for p in problems if p.fault.name in ("LEAKED", "DUPLICATE")}
+
+
+def test_held_out_copies_are_named_and_not_scored(tmp_path):
+    train, val = tmp_path / "train", tmp_path / "val"
+    for index in range(6):
+        add(train, f"{index}.jpg", photo(index))
+    add(train, "twice.jpg", photo(5))
+    add(val, "new.jpg", photo(9))
+    add(val, "relabelled.jpg", photo(0), [("dog", 0, 0, 90, 90)])
+    add(val, "compressed.jpg", photo(1), quality=25)
+    add(val, "smaller.png", photo(2), scale=0.37)
+    add(val, "larger.webp", photo(3), scale=2.5)
+
+    data = load_for_training([tmp_path])
+    assert (len(data.train), stems(data.held_out)) == (7, ["new"])
+    assert any("4 of the 5 images in val are copies" in note for note in data.notes)
+    leaked = dict.fromkeys(["relabelled", "compressed", "smaller", "larger"], "LEAKED")
+    assert faults(tmp_path) == leaked | {"twice": "DUPLICATE"}
+    assert len(load_for_training([tmp_path], separate_copies=False).held_out) == 5
+
+
+def test_copies_across_merged_sets_are_not_scored(tmp_path):
+    for folder, seeds in {"a/train": [0, 1], "a/val": [2, 3], "b": [3]}.items():
+        for seed in seeds:
+            add(tmp_path / folder, f"{seed}.jpg", photo(seed), quality=50 + len(folder))
+    assert stems(load_for_training([tmp_path / "a", tmp_path / "b"]).held_out) == ["2"]
+
+
+@pytest.mark.parametrize("kind", ["copy", "resized", "roboflow"])
+def test_the_seeded_split_keeps_a_pictures_versions_on_one_side(tmp_path, kind):
+    for index, version in np.ndindex(15, 3):
+        name, picture = f"{index}_{version}.jpg", photo(index)
+        if kind == "roboflow":
+            name = f"{index}_jpg.rf.{version:032x}.jpg"
+            picture = ImageOps.mirror(picture).rotate(10 * version)
+        add(tmp_path, name, picture, scale=1 - version / 4 if kind == "resized" else 1)
+
+    def shared(data):
+        sides = ({stem.split("_")[0] for stem in stems(one)} for one in (data.train, data.held_out))
+        return set.intersection(*sides)
+
+    data = load_for_training([tmp_path])
+    assert (len(data.train), len(data.held_out), shared(data)) == (36, 9, set())
+    assert stems(load_dataset(tmp_path, "val")) == stems(data.held_out)
+    assert shared(load_for_training([tmp_path], separate_copies=False))
+
+
+def test_different_pictures_may_share_a_roboflow_name(tmp_path):
+    for index in range(10):
+        folder = tmp_path / ("train" if index < 8 else "valid")
+        add(folder, f"image_jpg.rf.{index:032x}.jpg", photo(index))
+    assert len(load_for_training([tmp_path]).held_out) == 2
+    assert faults(tmp_path) == {}
+    alone = shutil.copytree(tmp_path / "train", tmp_path / "alone")
+    assert len(load_for_training([alone]).held_out) == 2
+
+
+def test_frames_of_a_fixed_camera_are_not_copies(tmp_path):
+    for index in range(20):
+        frame, box = photo(0), (100 + index // 2, 50, 104 + index // 2, 54)
+        name, colour = [("go", "green"), ("stop", "red")][index % 2]
+        ImageDraw.Draw(frame).rectangle(box, colour)
+        add(
+            tmp_path / ("val" if index % 5 == 0 else "train"), f"{index}.png", frame, [(name, *box)]
+        )
+    assert faults(tmp_path) == {}
+    assert len(load_for_training([tmp_path]).held_out) == 4
+
+
+def test_a_val_of_nothing_but_copies_gives_way_to_a_seeded_split(tmp_path):
+    for index in range(10):
+        add(tmp_path / "train", f"{index}.jpg", photo(index))
+    shutil.copytree(tmp_path / "train", tmp_path / "val")
+    data = load_for_training([tmp_path])
+    assert (len(data.train), len(data.held_out)) == (8, 2)
+    assert set(stems(data.train)).isdisjoint(stems(data.held_out))
+    assert any("a seeded split takes its place" in note for note in data.notes)
+
+
+def test_one_picture_many_times_still_trains_with_a_warning(tmp_path):
+    for index in range(120):
+        add(tmp_path, f"{index}.jpg", photo(0), scale=0.25)
+    data = load_for_training([tmp_path])
+    assert len(data.held_out) == 24
+    assert any("scores will be too high" in note for note in data.notes)
+
+
+@pytest.mark.parametrize("split", [None, "trainval"])
+def test_backgrounds_merge_but_are_refused_alone(tmp_path, split):
+    pets = write_voc(tmp_path / "pets", TWENTY)
+    backgrounds = write_yolo(tmp_path / "backgrounds", {"x": [], "y": []})
+    alone = load_for_training([pets], split)
+    for paths in ([pets, backgrounds], [backgrounds, pets]):
+        data = load_for_training(paths, split)
+        assert data.train.classes == ["cat", "dog"]
+        assert {"x", "y"} < set(stems(data.train) + stems(data.held_out))
+        assert data.held_out.object_counts().tolist() == alone.held_out.object_counts().tolist()
+    for read in (lambda path: load_for_training([path]), load_dataset, load_for_evaluation, check):
+        with pytest.raises(DataError, match="no usable labelled object"):
+            read(backgrounds)
