@@ -19,7 +19,7 @@ BARELY = {"neck.updates": 1, "learner.updates": 1, "seed": 1}
 @pytest.fixture(scope="module")
 def other_shapes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("other")
-    write_shapes(folder, train=8, val=2, size=96, classes=2)
+    write_shapes(folder, train=8, val=2, size=96, classes=2, seed=1)
     return folder
 
 

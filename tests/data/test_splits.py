@@ -15,7 +15,6 @@ from tests.data.writers import (
     write,
     write_coco,
     write_voc,
-    write_yolo,
 )
 
 TWENTY = {f"{i:02d}": [CAT, DOG] if i % 7 == 0 else [CAT] for i in range(20)}
@@ -203,7 +202,7 @@ def test_one_picture_many_times_still_trains_with_a_warning(tmp_path):
 @pytest.mark.parametrize("split", [None, "trainval"])
 def test_backgrounds_merge_but_are_refused_alone(tmp_path, split):
     pets = write_voc(tmp_path / "pets", TWENTY)
-    backgrounds = write_yolo(tmp_path / "backgrounds", {"x": [], "y": []})
+    backgrounds = write_voc(tmp_path / "backgrounds", {"x": [], "y": []})
     alone = load_for_training([pets], split)
     for paths in ([pets, backgrounds], [backgrounds, pets]):
         data = load_for_training(paths, split)
