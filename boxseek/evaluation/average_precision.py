@@ -14,7 +14,7 @@ from boxseek.evaluation.matching import Matches, Outcome, match
 
 __all__ = ["Curve", "Matches", "Outcome", "Scores", "best_confidence", "match", "score"]
 
-# Divided, not stepped: 3 * 0.1 is over 0.3, and a recall of 3 in 10 would miss its level.
+# Not arange(0, 1.1, 0.1): there 3 * 0.1 exceeds 0.3, so a recall of exactly 0.3 would fall short.
 _ELEVEN_POINTS = np.arange(11) / 10
 
 
@@ -30,7 +30,7 @@ class Curve:
     def of(
         cls, outcome: NDArray[np.int8], confidence: NDArray[np.float32], objects: int
     ) -> "Curve":
-        """Rank the detections that count. Equal confidences keep their order."""
+        """Rank the detections that are not ignored. Equal confidences keep their order."""
         order = np.argsort(-confidence, kind="stable")
         order = order[outcome[order] != Outcome.IGNORED]
         found = np.cumsum(outcome[order] == Outcome.TRUE)
@@ -101,7 +101,7 @@ def best_confidence(dataset: Dataset, detections: Sequence[Detections]) -> float
     curve = Curve.of(outcome, confidence, int(dataset.object_counts().sum()))
     f1 = 2 * curve.precision * curve.recall / (curve.precision + curve.recall).clip(min=1e-12)
     following = np.append(curve.confidence[1:], 0)
-    f1[following == curve.confidence] = 0  # no threshold parts equal confidences
+    f1[following == curve.confidence] = 0  # a threshold can't separate equal confidences
     best = f1.argmax()
     return float(curve.confidence[best] + following[best]) / 2
 

@@ -42,7 +42,7 @@ def _most_confident(found: Detections) -> Detections:
 
 
 def _match(sample: Sample, ranked: Detections) -> NDArray[np.int8]:
-    """[thresholds, N] outcomes. Unlike VOC's, a detection passes over objects already taken."""
+    """[thresholds, N] outcomes. Unlike in VOC, matched objects can't be matched again."""
     outcome = np.full((len(_THRESHOLDS), len(ranked)), Outcome.FALSE, np.int8)
     overlap = overlaps(sample, ranked)
     excused = overlap[:, sample.difficult].max(axis=1, initial=0)

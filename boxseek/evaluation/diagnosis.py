@@ -1,7 +1,7 @@
 """Why detections are wrong and objects are missed, after Hoiem et al., ECCV 2012.
 
-Their "similar" and "other" classes are one kind here, since telling them apart takes a list of
-which classes look alike.
+They separate confusion with a similar class from confusion with any other. Here both are CONFUSED,
+since a user's data has no list of which classes look alike.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ NEAR_IOU = 0.1
 
 
 class Verdict(IntEnum):
-    """What a detection is. The first that fits applies."""
+    """Whether a detection is right, or why it is wrong. The first case that fits applies."""
 
     IGNORED = Outcome.IGNORED
     CORRECT = 0
@@ -35,11 +35,11 @@ class Verdict(IntEnum):
 
 
 class Fate(IntEnum):
-    """What became of an object, at some confidence. The first that fits applies."""
+    """Whether an object was found, or why it was missed. The first case that fits applies."""
 
     IGNORED = -1
     FOUND = 0
-    UNSURE = 1  # found, but under the confidence
+    UNSURE = 1  # found, but under the confidence threshold
     MISPLACED = 2  # a confident, wrong detection of its class is near
     CROWDED = 3  # the detection that found a neighbour of its class is near
     CONFUSED = 4  # a confident, wrong detection of another class is on it
@@ -58,7 +58,7 @@ class DetectionRows(NamedTuple):
     confidence: NDArray[np.float32]
     class_id: NDArray[np.int64]
     verdict: NDArray[np.int64]
-    target: NDArray[np.int64]  # the row of the object behind the verdict, or -1
+    target: NDArray[np.int64]  # the row of the object that explains the verdict, or -1
     iou: NDArray[np.float64]  # with that object
 
 
@@ -69,8 +69,8 @@ class ObjectRows(NamedTuple):
     xyxy: NDArray[np.float32]
     class_id: NDArray[np.int64]
     fate: NDArray[np.int64]
-    suspect: NDArray[np.int64]  # the row of the detection behind the fate, or -1
-    rank: NDArray[np.float64]  # in its image, from 1, of the first detection on it; or infinity
+    suspect: NDArray[np.int64]  # the row of the detection that explains the fate, or -1
+    rank: NDArray[np.float64]  # of the first detection on it, by confidence in its image; or inf
     company: NDArray[np.int64]  # objects of its class in its image, itself included
 
 
@@ -81,7 +81,7 @@ class Diagnosis:
 
     @property
     def scored(self) -> NDArray[np.bool_]:
-        """Which objects count."""
+        """A mask of the objects that are not difficult."""
         return np.not_equal(self.objects.fate, Fate.IGNORED)
 
     @property
@@ -89,7 +89,7 @@ class Diagnosis:
         return [int(class_id) for class_id in np.unique(self.objects.class_id[self.scored])]
 
     def leading_verdicts(self, class_id: int) -> NDArray[np.int64]:
-        """Those of a class's N most confident detections, where it has N objects."""
+        """The verdicts of a class's N most confident detections; N is its number of objects."""
         rows = self._rows(class_id)
         order = np.argsort(-self.detections.confidence[rows], kind="stable")
         return self.detections.verdict[rows[order[: self._objects(class_id).sum()]]]
@@ -101,7 +101,10 @@ class Diagnosis:
         among: NDArray[np.bool_] | None = None,
         forgiving: Verdict | None = None,
     ) -> Curve:
-        """A class's curve, were only the objects `among` to count, or one mistake not to."""
+        """A class's precision-recall curve.
+
+        `among` masks the objects to score. Detections with the verdict `forgiving` are ignored.
+        """
         rows, objects = self._rows(class_id), self._objects(class_id)
         if among is not None:
             objects &= among
@@ -119,7 +122,7 @@ class Diagnosis:
         return fmean([curve.eleven_point_ap() for curve in curves] or [0.0])
 
     def recall_at(self, proposals: NDArray[np.integer]) -> NDArray[np.float64]:
-        """The share of objects under one of the k most confident detections of their image."""
+        """For each k in `proposals`, the share of objects found by their image's top k boxes."""
         ranks = np.sort(self.objects.rank[self.scored])
         return np.searchsorted(ranks, proposals, side="right") / max(len(ranks), 1)
 
@@ -132,7 +135,7 @@ class Diagnosis:
 
 
 def diagnose(dataset: Dataset, detections: Sequence[Detections], confidence: float) -> Diagnosis:
-    """Judge one `Detections` an image. An object's fate is that at `confidence`."""
+    """Judge one `Detections` an image. Objects' fates are at the threshold `confidence`."""
     all_found, all_objects = [], []
     first_detection = first_object = 0
     for image, (sample, found) in enumerate(zip(dataset, detections, strict=True)):

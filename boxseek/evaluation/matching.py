@@ -40,7 +40,7 @@ def overlaps(sample: Sample, found: Detections) -> NDArray[np.float64]:
 
 
 def match(sample: Sample, found: Detections, iou_threshold: float = 0.5) -> Matches:
-    """Each detection claims the object that it overlaps most; the most confident claim wins."""
+    """Match each detection to the object that it overlaps most. The most confident is TRUE."""
     outcome = np.full(len(found), Outcome.FALSE, np.int8)
     if len(found) == 0 or len(sample.xyxy) == 0:
         return Matches(outcome, np.full(len(found), -1, np.int64), np.zeros(len(found)))

@@ -1,4 +1,4 @@
-"""How AP depends on what objects are like (Hoiem et al., ECCV 2012)."""
+"""How AP varies with objects' size, aspect and other characteristics (Hoiem et al., ECCV 2012)."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _QUANTILES = (0.1, 0.3, 0.7, 0.9)
 _SIZES = ("tiny", "small", "medium", "large", "huge")
 _ASPECTS = ("very tall", "tall", "medium", "wide", "very wide")
 
-Groups = dict[str, NDArray[np.bool_]]  # which objects are in each
+Groups = dict[str, NDArray[np.bool_]]  # a mask over the objects, by the group's name
 
 
 class Group(NamedTuple):
@@ -36,7 +36,7 @@ class Sensitivity:
 
 
 def sensitivities(dataset: Dataset, diagnosis: Diagnosis) -> list[Sensitivity]:
-    """One for each characteristic that varies within a class, the most telling first."""
+    """One for each characteristic that varies within a class, the widest range of AP first."""
     measured = [
         one
         for name, groups in _characteristics(dataset, diagnosis).items()

@@ -1,1 +1,1 @@
-"""What users look at: the HTML report, and animations of a search."""
+"""The HTML report, and animations of a search."""

@@ -1,4 +1,4 @@
-"""How good the detector is: the headline, each class's curve, and recall."""
+"""The report's headline figures, each class's precision-recall curve, and recall."""
 
 from statistics import fmean
 from typing import Any, NamedTuple

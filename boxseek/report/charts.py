@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 @dataclass(frozen=True)
 class Axis:
-    """Runs from its first tick to its last."""
+    """An axis that spans from its first tick to its last."""
 
     label: str
     ticks: Sequence[float]
@@ -21,7 +21,7 @@ class Axis:
 
     @classmethod
     def covering(cls, label: str, values: ArrayLike, *, whole: bool = False) -> Self:
-        """Round ticks that take in zero and `values`. With `whole`, they are whole numbers."""
+        """An axis that spans zero and `values`, with round ticks: integers, if `whole`."""
         low, high = float(np.min(values, initial=0)), float(np.max(values, initial=0))
         least_step = max((high - low or 1) / 5, float(whole))
         power = 10.0 ** math.floor(math.log10(least_step))
@@ -40,7 +40,7 @@ class Axis:
         return cls(label, (0, 0.25, 0.5, 0.75, 1), percent=percent)
 
     def fraction(self, values: ArrayLike) -> NDArray[np.float64]:
-        """How far along the axis each value lies."""
+        """Each value's position along the axis, from 0 to 1."""
         scale = np.log if self.logarithmic else np.asarray
         ends = self.ticks[0] - self.padding, self.ticks[-1]
         return np.asarray(np.interp(scale(values), scale(ends), (0, 1)))
@@ -75,7 +75,7 @@ class Chart:
 
     @property
     def frame(self) -> tuple[int, int, int, int]:
-        """The plot's corners."""
+        """The plotting area's left, top, right and bottom, in pixels."""
         left, top, right, bottom = self.margins
         return left, top, self.size[0] - right, self.size[1] - bottom
 

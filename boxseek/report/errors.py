@@ -17,7 +17,7 @@ MAX_CONFUSIONS = 5
 class Cause(NamedTuple):
     term: Term
     cases: int
-    gain: float | None = None  # in mAP, were there none
+    gain: float | None = None  # how much mAP would rise without these cases
 
 
 def error_section(findings: Findings) -> Section:

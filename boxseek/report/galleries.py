@@ -43,7 +43,7 @@ def gallery_section(findings: Findings) -> Section:
 def _choose(
     eligible: NDArray[np.bool_], priority: NDArray[np.floating], class_id: NDArray[np.int64]
 ) -> list[int]:
-    """Rows by falling priority, with the room shared evenly between classes."""
+    """The rows to show, highest priority first. Classes get equal shares of the tiles."""
     rows = np.flatnonzero(eligible)
     rows = rows[np.argsort(-priority[rows], kind="stable")]
     seen: Counter[int] = Counter()

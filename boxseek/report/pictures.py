@@ -1,4 +1,4 @@
-"""Pictures small enough to embed, and sections made of them."""
+"""Compressed pictures to embed in the page, and galleries of them."""
 
 import base64
 import io
@@ -17,7 +17,7 @@ from boxseek.report.section import Section
 
 TILE_SIDE = 256
 TILE_BYTES = 9000
-CONTEXT = 1.3  # the side of a close-up, over that of the boxes in it
+CONTEXT = 1.3  # a close-up's side, as a multiple of the extent of its boxes
 
 
 class Outline(NamedTuple):
@@ -30,7 +30,7 @@ class Tile:
     source: str  # from `embed`
     title: str
     caption: str = ""
-    group: str = ""  # the class that it is filed under, if any
+    group: str = ""  # the class that the gallery's menu filters it by, if any
     tone: str = "grey"
     file: str = ""
     view: Sequence[float] = (0, 0, 1, 1)  # the corners of what `source` shows
@@ -61,7 +61,7 @@ def embed(picture: Image.Image, side: int = TILE_SIDE, most_bytes: int = TILE_BY
 
 
 def close_up(sample: Sample, boxes: NDArray[np.floating]) -> tuple[str, list[float]]:
-    """The embedded part of an image around `boxes`, as square as it allows, and its corners."""
+    """A crop around `boxes` as a data URL, and its corners. It is square if the image allows."""
     size = np.array([sample.width, sample.height])
     low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
     sides = np.minimum(max(CONTEXT * (high - low).max(), size.max() / 8), size)

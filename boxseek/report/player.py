@@ -1,4 +1,4 @@
-"""The pictures and the steps that player.js plays."""
+"""The data for player.js, which replays the agent's searches step by step."""
 
 from collections.abc import Sequence
 from typing import Any

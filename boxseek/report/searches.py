@@ -17,7 +17,7 @@ from boxseek.report.tracing import Search, Traced
 MAX_LINES = 60
 MAX_STRIPS = 4
 MAX_FRAMES = 8
-CONTEXT = 0.12  # around the box in a frame, as a share of its side
+CONTEXT = 0.12  # the margin around the box in a frame, as a share of its side
 
 
 class Frame(NamedTuple):
@@ -29,7 +29,7 @@ class Frame(NamedTuple):
 
 
 class Strip(NamedTuple):
-    image: int  # among the player's
+    image: int  # an index into the player's images
     name: str
     frames: list[Frame]
 
@@ -80,7 +80,7 @@ def _overlap_chart(searches: list[Search]) -> Chart:
 
 
 def _strips(traced: Sequence[Traced]) -> list[Strip]:
-    """Correct searches that ran long and gained much, of different classes where possible."""
+    """Film strips of long, correct searches that gained much IoU, preferring distinct classes."""
     candidates = [
         (image, search)
         for image, one in enumerate(traced)

@@ -1,4 +1,4 @@
-"""The unit that a report is made of."""
+"""One section of the report: a template and its values."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -14,7 +14,7 @@ from boxseek.report.section import Section
 Rows = list[dict[str, Any]]
 
 MAX_POINTS = 150
-# The figures worth drawing, by kind of row. Of any other kind, every figure is drawn.
+# The metrics to chart and their titles, by kind of row. Other kinds have every metric charted.
 _TITLES: dict[str, dict[str, str]] = {
     "neck": {"loss": "Neck loss"},
     "agent": {"loss": "Agent loss", "epsilon_ratio": "Exploration, ε"},
@@ -25,7 +25,7 @@ _NOTES = {
     "episode_reward": "Exploration picks good moves, so reward falls with ε before it rises.",
     "final": "The last point is for every scored image. Earlier ones may be for a sample.",
 }
-# What can go along the bottom, the best first, with its label.
+# Fields that can be the x axis, in order of preference, and the axis label for each.
 _CLOCKS = {"updates": "updates", "version": "updates", "seconds": "seconds"}
 
 
