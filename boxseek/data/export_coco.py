@@ -5,7 +5,6 @@ import json
 import os
 import time
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +21,8 @@ RESULTS, ANNOTATIONS = Path("results.json"), Path("annotations.json")
 CVAT_ARCHIVE = Path("cvat.zip")
 _SAVING_SHARE = 0.02  # of the run's time, at most, goes on rewriting the files
 _MIN_SAVE_SECONDS = 1
+
+_Entry = dict[str, Any]
 
 
 @contextmanager
@@ -62,7 +63,7 @@ class _Writer:
         self,
         out: OutputFolder,
         spool: IO[bytes],
-        entries: Mapping[Path, coco.Entry],
+        entries: Mapping[Path, _Entry],
         classes: Sequence[str],
         category_ids: Mapping[str, Any],
     ) -> None:
@@ -123,7 +124,7 @@ class _Writer:
         yield from map(json.loads, itertools.islice(self._spool, self._lines))
 
 
-def _result(image: coco.Entry, record: coco.Entry, category_ids: Mapping[str, Any]) -> coco.Entry:
+def _result(image: _Entry, record: _Entry, category_ids: Mapping[str, Any]) -> _Entry:
     x1, y1, x2, y2 = record["xyxy"]
     return {
         "image_id": image["id"],
@@ -133,7 +134,7 @@ def _result(image: coco.Entry, record: coco.Entry, category_ids: Mapping[str, An
     }
 
 
-def _annotation(id_: int, result: coco.Entry) -> coco.Entry:
+def _annotation(id_: int, result: _Entry) -> _Entry:
     _, _, width, height = result["bbox"]
     return {"id": id_, **result, "area": width * height, "iscrowd": 0, "segmentation": []}
 
@@ -150,13 +151,8 @@ def _ids_in(
 ) -> tuple[list[Any], dict[str, Any]]:
     """The ids that a COCO file has for these images, and for each class."""
     document = coco.read_document(file)
-    keys = coco_image_keys(document, images)
+    image_ids = [document.images[key]["id"] for key in coco_image_keys(file, document, images)]
     ids = {class_key(str(entry["name"])): entry["id"] for entry in document.categories.values()}
-    missing = [str(image) for image, key in zip(images, keys, strict=True) if key is None]
-    if missing := missing + [repr(name) for name in classes if class_key(name) not in ids]:
+    if missing := [repr(name) for name in classes if class_key(name) not in ids]:
         raise DataError(f"{file}: has no id for {some(missing)}. Give the file that lists them.")
-    uses = Counter(keys)
-    if shared := [image for image, key in zip(images, keys, strict=True) if uses[key] > 1]:
-        raise DataError(f"{file}: has one id for {some(shared)}. Give only the images it lists.")
-    image_ids = [document.images[key]["id"] for key in keys if key is not None]
     return image_ids, {name: ids[class_key(name)] for name in classes}

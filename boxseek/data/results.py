@@ -2,11 +2,12 @@
 
 import filecmp
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -90,10 +91,10 @@ def read_detections(
     by_id: dict[_Id, int | None] = {}
     names: dict[_Id, str] = {}
     if any(isinstance(record.image, _Id) for record in records):
-        document = _coco_document(file, dataset, data)
-        keys = coco_image_keys(document, [sample.path for sample in dataset])
+        document = coco.read_document(labels := _coco_file(file, dataset, data))
+        keys = coco_image_keys(labels, document, [sample.path for sample in dataset])
         by_id = dict.fromkeys(map(_Id, document.images))
-        by_id |= {_Id(key): index for index, key in enumerate(keys) if key is not None}
+        by_id |= {_Id(key): index for index, key in enumerate(keys)}
         names = {_Id(key): str(entry["name"]) for key, entry in document.categories.items()}
 
     images = {
@@ -140,12 +141,20 @@ def read_detections(
     return [_detections(image_rows) for image_rows in rows]
 
 
-def coco_image_keys(document: coco.Document, images: Iterable[Path]) -> list[str | None]:
-    """Each image's key in `document.images`, or None if it is not listed."""
-    keys = list(document.images)
-    names = (str(entry["file_name"]).replace("\\", "/") for entry in document.images.values())
-    finder = ImageFinder(map(Path, names))
-    return [None if (at := finder.find(str(image))) is None else keys[at] for image in images]
+def coco_image_keys(file: Path, document: coco.Document, images: Sequence[Path]) -> list[str]:
+    """Each image's key in `document.images`. Raises DataError unless each has its own."""
+    listed = [(key, str(entry["file_name"])) for key, entry in document.images.items()]
+    # Label Studio writes the image's URL.
+    listed += [(key, unquote(name)) for key, name in listed if unquote(name) != name]
+    finder = ImageFinder(Path(name.replace("\\", "/")) for _, name in listed)
+    found = {image: finder.find(str(image)) for image in images}
+    keys = {image: listed[index][0] for image, index in found.items() if index is not None}
+    uses = Counter(keys.values())
+    if unclear := [image for image in images if image not in keys or uses[keys[image]] > 1]:
+        raise DataError(
+            f"{file}: has no id of their own for {some(unclear)}. Give the file that lists them."
+        )
+    return [keys[image] for image in images]
 
 
 class ImageFinder:
@@ -224,7 +233,7 @@ def _as_id(value: object) -> _Id:
     return _Id(str(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
-def _coco_document(file: Path, dataset: Dataset, data: str | Path | None) -> coco.Document:
+def _coco_file(file: Path, dataset: Dataset, data: str | Path | None) -> Path:
     """The COCO file of the split. Each split's file may number its images from the start."""
     files = []
     if data is not None and (path := absolute(Path(data).expanduser())).exists():
@@ -238,7 +247,7 @@ def _coco_document(file: Path, dataset: Dataset, data: str | Path | None) -> coc
             f"{file}: names images and classes by their ids in a COCO file, and {found}. "
             "Give that file as the data set."
         )
-    return coco.read_document(files[0])
+    return files[0]
 
 
 def _detections(rows: list[list[float]]) -> Detections:

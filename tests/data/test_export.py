@@ -112,6 +112,15 @@ def test_coco_results_use_the_ids_of_the_labels(tmp_path):
     assert np.array_equal(read_detections(out / "results.json", dataset)[0].xyxy, FOUND.xyxy)
 
 
+@pytest.mark.parametrize("names", [["z.jpg"], ["x/a.jpg", "y/a.jpg"]])
+def test_images_without_an_id_of_their_own_are_refused(tmp_path, names):
+    labels = write_coco(tmp_path, {"a": [CAT]}) / "annotations.json"
+    found = {picture(tmp_path / name): FOUND for name in names}
+    with pytest.raises(DataError, match=names[-1]):
+        export(found, tmp_path / "out", "coco", ["cat", "dog"], {}, labels)
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_export_is_valid_as_it_grows_and_after_an_error(tmp_path, found, format):
     first, second, *_ = found
