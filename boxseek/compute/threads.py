@@ -1,6 +1,7 @@
 """Using every core with one item on each, which scales better than splitting each operation."""
 
 import functools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -44,3 +45,15 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     list(pool.map(use_one_core, range(threads)))
     torch.set_num_threads(threads)  # the call above also changed what new threads start with
     return pool
+
+
+def _after_fork() -> None:
+    """A forked child has none of its parent's threads, so our pool and OpenMP's would wait for
+    them for ever. It works on one core, which also suits one worker among several.
+    """
+    _pool.cache_clear()
+    torch.set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_after_fork)
