@@ -17,6 +17,9 @@ boxseek train data --out run --preset fast --set learner.gamma=0.9 --set 'classe
 A value is TOML, or else plain text. A run's `config.toml` holds every setting, and works as
 `--config`. In Python, pass `settings={"learner.gamma": 0.9}`.
 
+Settings that can't work are refused before the data is read. That includes sizes that would exhaust
+memory, such as a `neck.width` over 4,096, and any number but the seed over 10⁹.
+
 With no flags, the length of training follows the size of the data. `--minutes N` stretches or
 shrinks every schedule to fit instead. If encoding alone would take over 60% of that time, the run
 says so, and trains and scores on the random sample that it has encoded by then.
@@ -34,9 +37,13 @@ def shown(value: object) -> str:
     return "unset" if value is None else f"`{json.dumps(value)}`"
 
 
+def meaning(section: Section, name: str) -> str:
+    return " ".join(type(section).model_fields[name].description.split())
+
+
 def table(section: Section, prefix: str = "") -> str:
     rows = [
-        f"| `{prefix}{name}` | {shown(value)} | {type(section).model_fields[name].description} |"
+        f"| `{prefix}{name}` | {shown(value)} | {meaning(section, name)} |"
         for name, value in section
         if not isinstance(value, Section)
     ]

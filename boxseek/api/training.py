@@ -1,6 +1,5 @@
 """`boxseek.train` and `boxseek.demo`."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,13 +10,18 @@ import filelock
 from boxseek.api.reporting import report
 from boxseek.cluster.launch import EngineName, Services
 from boxseek.common import VERSION
+from boxseek.common.errors import RunError
 from boxseek.common.files import cache_home
 from boxseek.common.progress import Reporter
+from boxseek.compute.devices import usable_gpus
 from boxseek.config.data_defaults import fit_size, with_size
+from boxseek.config.limits import check_limits
 from boxseek.config.presets import build_config
+from boxseek.config.schema import Config
 from boxseek.data.loading import load_for_training
 from boxseek.data.synthetic import write_shapes
 from boxseek.evaluation.result import Result
+from boxseek.runs.documents import read_document
 from boxseek.runs.folder import RunFolder
 from boxseek.training.run import run_training
 
@@ -55,6 +59,7 @@ def train(
         address: A Ray cluster to run on. Left out, a private one starts on loopback.
         redis: A Redis URL. Left out, a private server starts on loopback.
         resume: Go on from the last checkpoint in `out`, if there is one.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`. The same as the setting `cluster.device`.
         quiet: Print no notes or progress bars.
     """
     started, reporter = time.monotonic(), Reporter(quiet=quiet)
@@ -63,15 +68,16 @@ def train(
     overrides = dict(settings or {}) | ({} if minutes is None else {"minutes": minutes})
     overrides |= {"cluster.device": device} if device else {}
     with RunFolder.claim(Path(out), resume=resume) as folder:
-        before = folder.read_record() if folder.config.exists() else {}
+        before = folder.read_record() if folder.config.exists() else None
         earlier = folder.read_config() if before else None
         chosen = build_config(
             preset or earlier or "default", Path(config) if config else None, overrides
         )
+        check_limits(chosen, earlier)
         if earlier:
             chosen = with_size(chosen, earlier.backbone.size)
             folder.check_same_settings(chosen)
-        split = split or before.get("split")
+        split = split or (before["split"] if before else None)
         dataset = load_for_training(paths, split, chosen.classes)
         if chosen.other_images is not None:
             dataset = dataset.with_fewer_negatives(chosen.other_images, chosen.seed)
@@ -80,7 +86,7 @@ def train(
         for note in dataset.notes:
             reporter.note(note)
         record = {
-            "preset": preset or before.get("preset", "default"),
+            "preset": preset or (before["preset"] if before else "default"),
             "data": [str(Path(p).absolute() if Path(p).exists() else p) for p in paths],
             "split": split,
             "train_images": len(dataset.train),
@@ -88,9 +94,20 @@ def train(
         }
         run_training(chosen, dataset, folder, services, reporter, started, record)
         if not folder.report.exists():
-            report(folder.path)
+            _report(folder, chosen)
         reporter.note(f"Model: {folder.model}. Report: {folder.report}")
-        return Result(**json.loads(folder.scores.read_bytes()))
+        return read_document(folder.scores, Result, RunError)
+
+
+def _report(folder: RunFolder, config: Config) -> None:
+    """On the run's device if this machine has it: a cluster's GPUs may all be elsewhere."""
+    device, backbone = config.cluster.device, Path(config.backbone.name)
+    is_here = device == "cpu" or device in [f"cuda:{index}" for index in usable_gpus()]
+    report(
+        folder.path,
+        backbone=backbone if backbone.is_dir() else None,  # it may have moved before a resume
+        device=device if is_here else "auto",
+    )
 
 
 def demo(

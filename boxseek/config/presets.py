@@ -1,8 +1,10 @@
 """Builds a Config from a preset, a TOML file and KEY=VALUE overrides, in that order."""
 
 import difflib
+import reprlib
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,9 @@ from pydantic import ValidationError
 
 from boxseek.common.errors import ConfigError
 from boxseek.config.schema import Config
+
+MAX_FILE_BYTES = 2**20
+MAX_DOTS = 4000  # tomllib's memory grows with the square of a dotted key's length
 
 # Caicedo and Lazebnik's protocol. Marks, the least side and NMS follow the author's code.
 _PAPER_PROTOCOL = {
@@ -107,7 +112,7 @@ def build_config(
     nested: dict[str, Any] = {}
     for key, value in values.items():
         if key not in known:
-            raise ConfigError(f"There is no setting {key!r}. {_suggest(key, known)}")
+            raise ConfigError(f"There is no setting {_shown(key)}. {_suggest(key, known)}")
         section, _, field = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[field] = value
     try:
@@ -118,7 +123,11 @@ def build_config(
 
 def read_settings(file: Path) -> dict[str, Any]:
     try:
-        return flatten(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        with file.open("rb") as opened:
+            content = opened.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise ConfigError(f"{file}: is over {MAX_FILE_BYTES:,} bytes, too long for settings.")
+        return flatten(_parse_toml(content.decode("utf-8-sig"), source=file))
     except (OSError, ValueError) as error:
         raise ConfigError(f"{file}: can't be read as UTF-8 TOML ({error}).") from error
 
@@ -131,18 +140,35 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise ConfigError(f"--set takes KEY=VALUE, such as seed=1, not {assignment!r}.")
         try:
-            values[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+            values[key] = _parse_toml(f"value = {text}", source=f"--set {_shown(key)}")["value"]
+        except ValueError:
             values[key] = text
     return values
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """{"neck": {"width": 8}} becomes {"neck.width": 8}. Sections do not nest any deeper."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        is_section = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[str(key)] = value
     return flat
+
+
+def _parse_toml(text: str, source: str | Path) -> dict[str, Any]:
+    if text.count(".") <= MAX_DOTS:
+        with suppress(RecursionError):
+            return tomllib.loads(text)
+    raise ConfigError(f"{source}: is nested too deeply. A setting is a value, or a list of values.")
+
+
+def _shown(value: object) -> str:
+    """A repr that is short however long or deep the value."""
+    shortener = reprlib.Repr()
+    shortener.maxstring, shortener.maxlevel = 80, 2
+    return shortener.repr(value)
 
 
 def _suggest(key: str, known: Iterable[str]) -> str:
@@ -157,6 +183,6 @@ def _explain(error: ValidationError) -> Iterator[str]:
         if fault["loc"]:
             key = ".".join(part for part in fault["loc"] if isinstance(part, str))
             reason = message.replace("Input should", "it should").replace("tuple", "list")
-            yield f"{key} can't be {fault['input']!r}: {reason}."
+            yield f"{key} can't be {_shown(fault['input'])}: {reason}."
         else:
             yield f"{message}."

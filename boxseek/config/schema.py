@@ -10,6 +10,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
+NECK_HEADS = 4  # of attention, which share `neck.width` equally
 DEVICE_NAME = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
 
 
@@ -30,8 +31,9 @@ class BackboneSettings(Section):
 
     name: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     """A timm DINOv2 model with registers, or a folder that holds its `model.safetensors`."""
-    size: Annotated[int, Field(ge=56, le=1036, multiple_of=14)] = 448
-    """The side, in pixels, that images are squashed to. Unless set, small objects make it 560."""
+    size: Annotated[int, Field(ge=56, le=1036)] = 448
+    """The side, in pixels, that images are squashed to: a multiple of the backbone's patch, which
+    is 14 for DINOv2. Unless set, small objects make it 560."""
     layers: Annotated[tuple[Count, ...], Field(min_length=1)] = (9, 12)
     """The blocks whose tokens are kept, counted from 1."""
 
@@ -40,7 +42,7 @@ class NeckSettings(Section):
     """The small trained network that turns the backbone's tokens into the agent's map."""
 
     width: Count = 160
-    """Channels inside the neck."""
+    """Channels inside the neck: a multiple of 4."""
     channels: Count = 48
     """Channels of the map."""
     updates: Count | None = None
@@ -283,6 +285,10 @@ class Config(Section):
     def _agree(self) -> Self:
         if self.rollout.seed_share + self.rollout.jitter_share > 1:
             raise ValueError("rollout.seed_share and rollout.jitter_share add up to more than 1")
+        if self.uses_neck and self.neck.width % NECK_HEADS:
+            raise ValueError(
+                f"neck.width can't be {self.neck.width}: it should be a multiple of {NECK_HEADS}"
+            )
         if self.replay.capacity < self.learner.batch:
             raise ValueError("replay.capacity is less than learner.batch")
         if self.agent.starts == "seeds" and (self.agent.observer == "crop" or self.agent.separate):

@@ -1,6 +1,5 @@
 """Everything that a report is made from, read from a run's folder and its data."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -8,16 +7,17 @@ from typing import Any, Self
 from boxseek.common.errors import DataError, RunError
 from boxseek.data.dataset import Dataset
 from boxseek.data.loading import load_for_training
-from boxseek.data.parsing import read_json
 from boxseek.data.results import read_detections
 from boxseek.evaluation.diagnosis import Diagnosis, diagnose
-from boxseek.runs.folder import RunFolder
+from boxseek.evaluation.result import Result
+from boxseek.runs.documents import read_document
+from boxseek.runs.folder import Record, RunFolder
 from boxseek.runs.model import Card, StoredModel
 
 
 @dataclass(frozen=True)
 class Findings:
-    record: dict[str, Any]  # run.json
+    record: Record
     scores: dict[str, Any]  # eval/scores.json
     log: list[dict[str, Any]]  # metrics.jsonl
     card: Card
@@ -41,23 +41,18 @@ class Findings:
                 f"{folder.path}: its report needs the data that it was trained on, which has moved "
                 f"or changed. Put it back at {', '.join(record['data'])}. ({error})"
             ) from error
-        scores: Any = read_json(folder.scores)
+        scores = read_document(folder.scores, Result, RunError).to_json()
         diagnosis = diagnose(dataset, detections, card.confidence)
-        return cls(record, scores, _read_log(folder.metrics), card, dataset, diagnosis)
+        return cls(record, scores, folder.read_log(), card, dataset, diagnosis)
 
 
 def _scored_part(held_out: Dataset, folder: RunFolder) -> Dataset:
     """A run that was short of time scores only the images that it lists."""
     if not folder.images.exists():
         return held_out
-    paths: Any = read_json(folder.images)
+    paths = read_document(folder.images, list[str], RunError)
     by_path = {sample.path.resolve(): sample for sample in held_out}
     try:
         return replace(held_out, samples=[by_path[Path(path).resolve()] for path in paths])
     except KeyError as error:
         raise DataError(f"{error.args[0]}: is no longer in {held_out.split}.") from None
-
-
-def _read_log(path: Path) -> list[dict[str, Any]]:
-    text = path.read_text(encoding="utf-8") if path.exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1]]  # less a half-written last line
