@@ -147,7 +147,7 @@ def _make_room(root: Path, limit: float) -> None:
 
 def _leased_files(root: Path) -> dict[Path, int]:
     """What live runs need, with each file's expected size. Deletes the leases of dead ones."""
-    sizes = {}
+    sizes: dict[Path, int] = {}
     for lease in (root / ".leases").glob("*.json"):
         lock = _lock_of(lease)
         try:
