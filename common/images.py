@@ -6,7 +6,9 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +28,11 @@ _FORMATS = {
     "TIFF": (".tif", ".tiff"),
     "GIF": (".gif",),
     "PPM": (".ppm", ".pgm"),
+    "AVIF": (".avif",),
+    "HEIF": (".heic", ".heif", ".hif"),
 }
-# Phones write these. They count as images so that they are named, not passed over in silence.
-_UNDECODED_SUFFIXES = (".heic", ".heif", ".avif")
-IMAGE_SUFFIXES = frozenset(_UNDECODED_SUFFIXES).union(*_FORMATS.values())
+IMAGE_SUFFIXES = frozenset[str]().union(*_FORMATS.values())
+PHONE_SUFFIXES = (*_FORMATS["AVIF"], *_FORMATS["HEIF"])
 
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -40,7 +43,7 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error)
+_DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def read_image(
         size = _header(image).size
         if at_least is not None:
             image.draft(None, (at_least, at_least))
-        return to_rgb(image), size
+        return to_rgb(_with_all_bits(image, source)), size
 
 
 def check_image(path: Path) -> ImageHeader:
@@ -88,13 +91,25 @@ def to_rgb(image: Image.Image) -> Image.Image:
     """An upright 8-bit RGB copy. Transparent parts lie on white, as viewers show them."""
     turn = _TO_UPRIGHT.get(_header(image).orientation)
     if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
+        image = Image.fromarray(to_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     image = image.convert("RGB")
     image.info = {}  # with its EXIF data, the copy would be turned a second time
     return image if turn is None else image.transpose(turn)
+
+
+def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale from the least usual bit depth that holds the brightest value.
+
+    Sensors of 10, 12 and 14 bits store their values unscaled in 16. Floats may run from 0 to 1.
+    """
+    floats = np.nan_to_num(values.astype(np.float32), posinf=0).clip(min=0)
+    peak = float(floats.max())
+    depths = (1, 8, 10, 12, 14, 16) if values.dtype.kind in "fb" else (8, 10, 12, 14, 16)
+    full_scale = next((2**bits - 1 for bits in depths if peak < 2**bits - 1 + 1e-3), peak)
+    return np.asarray((floats * (255 / full_scale)).round(), np.uint8)
 
 
 def square_pixels(image: Image.Image, size: int) -> NDArray[np.uint8]:
@@ -111,18 +126,31 @@ def find_images(folder: Path) -> list[Path]:
 def _opened(source: Path | bytes, name: str | None = None) -> Iterator[Image.Image]:
     """Open within the limits. A decoder's failure inside the block becomes a DataError."""
     name = name or ("the image" if isinstance(source, bytes) else str(source))
-    too_many_pixels = f"{name}: has over {MAX_PIXELS // 10**6} megapixels. Shrink or tile it."
-    try:
+    _register_heif()
+    with decoding(name):
         length = len(source) if isinstance(source, bytes) else Path(source).stat().st_size
         if length > MAX_IMAGE_BYTES:
             raise DataError(f"{name}: is over {MAX_IMAGE_BYTES // 2**20} MiB. Shrink or tile it.")
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         with Image.open(file, formats=list(_FORMATS)) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise DataError(too_many_pixels)
+                raise Image.DecompressionBombError
             yield image
+
+
+@contextmanager
+def decoding(name: str) -> Iterator[None]:
+    """Turn a decoder's failure into a DataError that names the picture."""
+    try:
+        yield
     except Image.DecompressionBombError as error:
-        raise DataError(too_many_pixels) from error
+        raise DataError(
+            f"{name}: has over {MAX_PIXELS // 10**6} megapixels. Shrink or tile it."
+        ) from error
+    except MemoryError as error:
+        raise DataError(
+            f"{name}: there is too little memory to decode it. Shrink or tile it."
+        ) from error
     except UnidentifiedImageError as error:
         raise DataError(
             f"{name}: is not a {', '.join(_FORMATS)} image. Convert it to one of those."
@@ -131,6 +159,33 @@ def _opened(source: Path | bytes, name: str | None = None) -> Iterator[Image.Ima
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"{name}: can't be read ({error.strerror}).") from error
         raise DataError(f"{name}: is damaged ({error}). Replace or remove it.") from error
+
+
+@cache
+def _register_heif() -> None:
+    import pi_heif  # loads its decoder, which most commands never need
+
+    if "HEIF" not in Image.OPEN:  # the calling program may have chosen a plugin of its own
+        pi_heif.register_heif_opener()
+
+
+def _with_all_bits(image: Image.Image, source: Path | bytes) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12 bits almost black."""
+    tiles = getattr(image, "tile", None)
+    if image.mode != "RGB" or not tiles or "RGB;16" not in str(tiles[0].args):
+        return image
+    import cv2  # slow to import, and seldom needed
+
+    content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    try:
+        bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        raise ValueError(error.err) from error
+    if bgr is None:
+        raise ValueError("its 16-bit pixels can't be decoded")
+    deep = Image.fromarray(to_eight_bits(bgr[..., 2::-1]))
+    deep.getexif()[ExifTags.Base.Orientation] = _header(image).orientation
+    return deep
 
 
 def _header(image: Image.Image) -> ImageHeader:
@@ -148,16 +203,3 @@ def _has_jpeg_end(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(-2, os.SEEK_END)
         return file.read() == b"\xff\xd9"
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which leaves a 16-bit picture white."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(min=0)
-    peak = float(values.max())
-    if image.mode == "F" and peak <= 1:
-        full_scale = 1.0
-    else:
-        # Sensors of 10, 12 and 14 bits store their values unscaled in 16.
-        depths = (2.0**bits - 1 for bits in (8, 10, 12, 14, 16))
-        full_scale = next((depth for depth in depths if peak <= depth), peak)
-    return Image.fromarray((values * (255 / full_scale)).round().astype(np.uint8))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boxseek.common.errors import DataError
-from boxseek.common.images import read_image, to_rgb
+from boxseek.common.images import decoding, read_image, to_eight_bits, to_rgb
 
 Picture = str | os.PathLike[str] | Image.Image | NDArray[Any] | torch.Tensor
 _CHANNELS = (1, 3, 4)
@@ -31,7 +31,8 @@ def open_picture(source: Picture, at_least: int) -> tuple[Image.Image, tuple[int
             f"Can't detect in {type(source).__name__} input. Give a path, a PIL image, an array or "
             "a tensor, with at least one pixel, or a list of those."
         )
-    picture = to_rgb(source)
+    with decoding(getattr(source, "filename", "") or "the picture"):  # PIL decodes on first use
+        picture = to_rgb(source)
     return picture, picture.size
 
 
@@ -48,14 +49,14 @@ def _from_array(values: NDArray[Any], *, channels_first: bool) -> Image.Image:
             "[C, H, W] with 1, 3 or 4 channels, and a list for several."
         )
     if values.dtype != np.uint8:
-        full_scale = {"f": 1, "b": 1}.get(
-            values.dtype.kind, 65535 if values.dtype == np.uint16 else 255
-        )
+        full_scale = 1 if values.dtype.kind in "fb" else 65535
         if not 0 <= values.min() <= values.max() <= full_scale * 1.001:
             raise DataError(
                 f"A picture of {values.dtype} must lie from 0 to {full_scale}, and this one runs "
                 f"from {values.min():g} to {values.max():g}. Don't normalise it; uint8 is safest."
             )
-        values = (values * (255 / full_scale)).round().astype(np.uint8)
+        # Alpha is scaled by itself: 12-bit colour often comes with a 16-bit alpha.
+        parts = np.dsplit(values, [3]) if values.shape[2:] == (4,) else [values]
+        values = np.concatenate([to_eight_bits(part) for part in parts], axis=-1)
     is_grey = values.ndim == 3 and values.shape[2] == 1
     return Image.fromarray(np.ascontiguousarray(values[..., 0] if is_grey else values))

@@ -1,13 +1,15 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from boxseek.api.pictures import open_picture
 from boxseek.common import images
 from boxseek.common.errors import DataError
 from boxseek.common.images import check_image, find_images, read_image, square_pixels, to_rgb
-from tests.data.writers import picture, write
+from tests.data.writers import HEIC, picture, write
 
 
 def encoded(image, format):
@@ -16,7 +18,7 @@ def encoded(image, format):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation_is_applied_once(tmp_path, suffix, orientation):
     path = picture(tmp_path / f"a.{suffix}", orientation=orientation)
@@ -47,6 +49,38 @@ def test_every_mode_becomes_rgb(image, format, colour):
     assert decoded.getpixel((3, 3)) == pytest.approx(colour, abs=2)
 
 
+def test_a_heic_photo_is_upright_and_named_when_cut(tmp_path):
+    image, size = read_image(HEIC)
+    assert size == image.size == check_image(HEIC).size == (32, 64)
+    assert image.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=8)
+    with pytest.raises(DataError, match=r"cut\.heic"):
+        check_image(write(tmp_path / "cut.heic", HEIC.read_bytes()[:-20]))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("shape", [(8, 6), (8, 6, 3)])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_deep_picture_is_the_same_as_a_file_and_as_an_array(tmp_path, suffix, shape, bits):
+    values = np.random.default_rng(0).integers(2**bits, size=shape, dtype=np.uint16)
+    path = tmp_path / f"a.{suffix}"
+    cv2.imwrite(str(path), values[..., ::-1] if len(shape) == 3 else values)
+    from_file, from_array = (np.asarray(open_picture(one, 1)[0]) for one in (path, values))
+    assert np.array_equal(from_file, from_array)
+    assert from_array.mean() == pytest.approx(255 * values.mean() / 2**bits, abs=1)
+
+
+def test_running_out_of_memory_names_the_picture(tmp_path, monkeypatch):
+    def exhausted(*args, **kwargs):
+        raise MemoryError
+
+    path = picture(tmp_path / "huge.png")
+    monkeypatch.setattr(Image.Image, "convert", exhausted)
+    with Image.open(path) as opened:
+        for source in (path, opened):
+            with pytest.raises(DataError, match=r"huge\.png.*memory"):
+                open_picture(source, 1)
+
+
 def test_a_large_jpeg_is_decoded_smaller_but_not_too_small():
     image, size = read_image(encoded(Image.new("RGB", (1600, 1200)), "JPEG"), at_least=200)
     assert (image.size, size) == ((400, 300), (1600, 1200))
@@ -54,7 +88,7 @@ def test_a_large_jpeg_is_decoded_smaller_but_not_too_small():
     assert (pixels.shape, pixels.dtype, pixels.flags.writeable) == ((32, 32, 3), np.uint8, True)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "gif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "gif", "avif"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.7])
 @pytest.mark.parametrize("read", [read_image, check_image])
 def test_a_truncated_image_is_named(tmp_path, suffix, kept, read):

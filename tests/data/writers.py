@@ -10,6 +10,9 @@ from PIL import Image
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
+# 64 × 32, red on the left and blue on the right, as a phone stores a photo to show turned right.
+HEIC = Path(__file__).with_name("turned.heic")
+
 CAT = ("cat", 10, 8, 30, 24)
 DOG = ("dog", 32, 16, 64, 48)
 
