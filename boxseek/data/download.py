@@ -28,8 +28,7 @@ def fetch_voc2007() -> Path:
         with FileLock(home / "VOC2007.lock"):
             if not folder.is_dir():
                 for name, checksum in VOC2007_ARCHIVES.items():
-                    with tarfile.open(_download(name, checksum, staging)) as archive:
-                        archive.extractall(staging, filter="data")
+                    _unpack(_download(name, checksum, staging), staging)
                 (staging / "VOCdevkit" / "VOC2007").rename(folder)
                 shutil.rmtree(staging)
     except (OSError, tarfile.TarError) as error:
@@ -38,6 +37,18 @@ def fetch_voc2007() -> Path:
             "Free 2 GB there, or set BOXSEEK_CACHE to another folder."
         ) from error
     return folder
+
+
+def _unpack(file: Path, folder: Path) -> None:
+    """Plain files only, and only into `folder`. Before 3.11.4, `extractall` can't promise that."""
+    with tarfile.open(file) as archive:
+        for member in archive:
+            target = (folder / member.name).resolve()
+            if not target.is_relative_to(folder.resolve()):
+                raise DataError(f"{file}: holds {member.name!r}, which leads outside its folder.")
+            if member.isfile() and (content := archive.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(content.read())
 
 
 def _download(name: str, checksum: str, folder: Path) -> Path:

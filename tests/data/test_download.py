@@ -52,3 +52,17 @@ def test_a_failed_download_leaves_no_data_set_and_can_be_finished(archives):
     archives[0].unlink()
     archives[1].write_bytes(content)
     assert len(load_dataset("voc2007")) == 2
+
+
+def test_an_archive_writes_nothing_outside_its_folder(archives, tmp_path):
+    with tarfile.open(archives[0], "w") as archive:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+        for member in (link, tarfile.TarInfo("link/escaped"), tarfile.TarInfo("../escaped")):
+            archive.addfile(member)
+    checksum = hashlib.md5(archives[0].read_bytes()).hexdigest()
+    download.VOC2007_ARCHIVES[archives[0].name] = f"md5:{checksum}"
+    with pytest.raises(DataError, match="leads outside"):
+        load_dataset("voc2007")
+    assert not (tmp_path / "escaped").exists()
+    assert not (tmp_path / "cache/datasets/escaped").exists()
