@@ -9,12 +9,12 @@ from boxseek.common.errors import DataError
 MAX_FOLDER_DEPTH = 32
 
 
-def find_files(folder: Path) -> list[Path]:
+def find_files(folder: Path, *, recursive: bool = True) -> list[Path]:
     """Every file under `folder`, sorted, without hidden ones and macOS's archive litter."""
-    return list(_walk(Path(folder), ()))
+    return list(_walk(Path(folder), (), recursive))
 
 
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: tuple[Path, ...], recursive: bool) -> Iterator[Path]:
     target = folder.resolve()
     if target in ancestors:  # a link back up the tree
         return
@@ -27,7 +27,7 @@ def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
     for entry in entries:
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
             continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, (*ancestors, target))
+        if recursive and entry.is_dir():
+            yield from _walk(folder / entry.name, (*ancestors, target), recursive)
         elif entry.is_file():
             yield folder / entry.name

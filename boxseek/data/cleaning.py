@@ -11,7 +11,9 @@ from boxseek.common.errors import DataError
 from boxseek.common.images import ImageHeader, check_image
 from boxseek.data.dataset import Dataset, Sample, class_key
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
+from boxseek.data.naming import stem_key
 from boxseek.data.problems import Fault, Problem
+from boxseek.data.resizing import Frame, find_frames
 
 MAX_OBJECTS = 10_000  # in one image
 _BORDER_SLACK = 1.01  # pixels: rounding and zero-based VOC files overshoot by one
@@ -22,7 +24,7 @@ Box = tuple[float, float, float, float]
 def clean(found: Annotations) -> tuple[Dataset, list[Problem]]:
     """Every usable image, with the classes that have an object; and all that was wrong."""
     problems = list(found.problems)
-    kept: dict[Path, tuple[ImageHeader, dict[tuple[str, Box], Label]]] = {}
+    headers = {}
     for image in sorted(found.images, key=str):
         labels = found.images[image]
         if len(labels.objects) > MAX_OBJECTS:
@@ -30,37 +32,45 @@ def clean(found: Annotations) -> tuple[Dataset, list[Problem]]:
             problems.append(Problem(Fault.UNREADABLE_LABELS, labels.file, detail))
             continue
         try:
-            header = check_image(image)
+            headers[image] = check_image(image)
         except DataError as error:
             problems.append(Problem.from_error(Fault.UNREADABLE_IMAGE, image, error))
-        else:
-            kept[image] = header, _sound_objects(image, header, labels, problems)
+
+    kept: dict[Path, tuple[ImageHeader, dict[tuple[str, Box], Label]]] = {}
+    frames = find_frames(
+        {image: (header, found.images[image]) for image, header in headers.items()}
+    )
+    for image, header in headers.items():
+        labels, frame = found.images[image], frames[image]
+        # In a file that labels many images, the image says more about where to look.
+        file = labels.file if stem_key(labels.file.stem) == stem_key(image.name) else image
+        if frame.fault:
+            problems.append(Problem(frame.fault, file, frame.detail))
+        if frame.fault is Fault.UNKNOWN_SIZE:
+            continue
+        objects = _sound_objects(file, header, labels, frame, problems)
+        if objects or not labels.objects:
+            kept[image] = header, objects
+        else:  # it shows something, so it must not be learnt as background
+            problems.append(Problem(Fault.NO_USABLE_BOX, file))
 
     uses = Counter(label.name.strip() for _, objects in kept.values() for label in objects.values())
     names = _class_names(found.class_order, uses)
     ids = {key: index for index, key in enumerate(names)}
     samples = [_sample(image, header, objects, ids) for image, (header, objects) in kept.items()]
-    return Dataset(list(names.values()), samples, "all"), problems
+    classes = list(names.values())
+    return Dataset(classes, samples, "all", declared_classes=found.declared_classes), problems
 
 
 def _sound_objects(
-    image: Path, header: ImageHeader, labels: ImageLabels, problems: list[Problem]
+    file: Path, header: ImageHeader, labels: ImageLabels, frame: Frame, problems: list[Problem]
 ) -> dict[tuple[str, Box], Label]:
     """The objects by class key and upright box, which also makes repeats one."""
-    # In a file that labels many images, the image says more about where to look.
-    file = image if labels.file.suffix.lower() == ".json" else labels.file
-    width, height = header.size
-    declared = labels.declared_size
-    unturned = declared == header.stored_size != header.size
-    if declared and all(side > 0 for side in declared) and declared != header.size and not unturned:
-        detail = f"declared as {declared[0]:g} × {declared[1]:g}, but is {width} × {height}."
-        problems.append(Problem(Fault.WRONG_SIZE, file, detail))
-
     objects: dict[tuple[str, Box], Label] = {}
     for label in labels.objects:
-        box, fault = _fit(label, labels.units, header.stored_size if unturned else header.size)
+        box, fault = _fit(label, labels.units, frame.size)
         if box is not None:
-            key = class_key(label.name), _turn_upright(box, header) if unturned else box
+            key = class_key(label.name), _to_picture(box, frame, header)
             if objects.setdefault(key, label) is not label:
                 fault = Fault.REPEATED_BOX
         if fault is not None:
@@ -69,7 +79,7 @@ def _sound_objects(
     return objects
 
 
-def _fit(label: Label, units: Units, size: tuple[int, int]) -> tuple[Box | None, Fault | None]:
+def _fit(label: Label, units: Units, size: tuple[float, float]) -> tuple[Box | None, Fault | None]:
     """The box in zero-based pixels inside the image, unless it must be skipped."""
     if not label.name.strip() or not all(map(math.isfinite, label.corners)):
         return None, Fault.BAD_BOX
@@ -90,6 +100,14 @@ def _fit(label: Label, units: Units, size: tuple[int, int]) -> tuple[Box | None,
     if min(x2 - x1, y2 - y1) < 0.01:  # any less could round to nothing in float32
         return None, Fault.EMPTY_BOX
     return (x1, y1, x2, y2), fault
+
+
+def _to_picture(box: Box, frame: Frame, header: ImageHeader) -> Box:
+    """Move a box from the frame that it was drawn in to the upright picture."""
+    width, height = header.stored_size if frame.unturned else header.size
+    across, down = width / frame.size[0], height / frame.size[1]
+    box = box[0] * across, box[1] * down, box[2] * across, box[3] * down
+    return _turn_upright(box, header) if frame.unturned else box
 
 
 def _turn_upright(box: Box, header: ImageHeader) -> Box:

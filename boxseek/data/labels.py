@@ -6,6 +6,8 @@ from pathlib import Path
 
 from boxseek.data.problems import Problem
 
+LARGEST_FRACTION = 2  # a box may cross the border, but beyond this its numbers are pixels
+
 
 class Units(Enum):
     PIXELS = auto()  # zero-based and half-open
@@ -41,4 +43,7 @@ class Annotations:
     images: dict[Path, ImageLabels] = field(default_factory=dict)
     splits: dict[str, set[Path]] = field(default_factory=dict)
     class_order: list[str] = field(default_factory=list)  # where the format has one
+    declared_classes: dict[int, str] = field(default_factory=dict)  # where it numbers them
+    unlabelled: list[Path] = field(default_factory=list)  # images that no labels mention
+    bare_is_background: bool = False  # whether the format omits the labels of empty images
     problems: list[Problem] = field(default_factory=list)

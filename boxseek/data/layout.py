@@ -4,17 +4,21 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Self
 
 from boxseek.common.errors import DataError
-from boxseek.common.images import IMAGE_SUFFIXES, find_images
+from boxseek.common.images import IMAGE_SUFFIXES, PHONE_SUFFIXES, find_images
 from boxseek.common.walking import find_files
 from boxseek.data.naming import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
-    MASK_FOLDERS,
     SPLITS,
+    as_path,
     folder_split,
+    is_mask_folder,
+    spellings,
+    split_in,
     stem_key,
 )
 from boxseek.data.problems import some
@@ -30,6 +34,13 @@ class Layout:
         only_labels = self.folder.name.lower() in LABEL_FOLDERS and not find_images(self.folder)
         self.root = self.folder.parent if only_labels else self.folder
         self._splits: dict[Path, str | None] = {}
+
+    @classmethod
+    def of_images(cls, folder: Path, images: Iterable[Path]) -> Self:
+        """A layout that knows only these images, which may lie outside `folder`."""
+        layout = cls(folder)
+        layout.images = list(images)
+        return layout
 
     def files(self, *suffixes: str) -> list[Path]:
         """The files with these suffixes, at or under the given path."""
@@ -48,40 +59,57 @@ class Layout:
             image
             for suffix in sorted(IMAGE_SUFFIXES)
             for image in self._by_suffix.get(suffix, ())
-            if MASK_FOLDERS.isdisjoint(part.lower() for part in image.parts[depth:-1])
+            if not any(map(is_mask_folder, image.parts[depth:-1]))
         ]
 
     def has_image_for(self, file: Path) -> bool:
-        return stem_key(file.stem) in self._by_stem
+        return any(stem_key(name) in self._by_stem for name in spellings(file.stem))
+
+    def image_at(self, name: str, near: Path) -> Path | None:
+        """The image at the exact path `name`, from where the usual layouts start such paths."""
+        home, own = near.parent, near.stem.removeprefix("instances_")
+        splits = [top / middle / own for top in (home, self.root) for middle in ("", "images")]
+        places = (folder / as_path(name) for folder in (home, *splits, home / "images"))
+        # Unlike Path.is_file, this doesn't raise for a name that is too long.
+        return next((absolute(place) for place in places if os.path.isfile(place)), None)  # noqa: PTH113
 
     def find_image(self, name: str, near: Path, *, written: str = "") -> Path | None:
         """The image that the file `near` calls `name`, a path whose folders may be stale.
 
         `written` is a file name that settles a tie between `a.jpg` and `a.png`.
         """
-        wanted = PurePosixPath(name.replace("\\", "/"))
         split = self.split_of(near.parent)
-        candidates = [
-            image
-            for image in self._by_stem.get(stem_key(wanted.name), ())
-            if split is None or self.split_of(image.parent) in (None, split)
-        ]
-        if len(candidates) <= 1:
-            return next(iter(candidates), None)
+        for wanted in map(as_path, spellings(name)):
+            candidates = [
+                image
+                for image in self._by_stem.get(stem_key(wanted.name), ())
+                if split is None or self.split_of(image.parent) in (None, split)
+            ]
+            if len(candidates) == 1:
+                return candidates[0]
+            if candidates:
+                return self._best(candidates, wanted, near, as_path(written).name)
+        return None
+
+    def _best(self, candidates: list[Path], wanted: Path, near: Path, written: str) -> Path:
+        split = split_in(near.stem)
         ranks = {
             image: (
                 shared_start(image.parts[-2::-1], wanted.parts[-2::-1]),
+                image.name.lower() == wanted.name.lower(),
                 closeness(image, near),
+                split is not None and self.split_of(image.parent) == split,
                 image.parent.name.lower() in IMAGE_FOLDERS,
                 image.name in (wanted.name, written),
                 image.stem == wanted.name,
+                image.suffix.lower() not in PHONE_SUFFIXES,  # people label the converted copy
             )
             for image in candidates
         }
         top = max(ranks.values())
         best = [image for image, rank in ranks.items() if rank == top]
         if len(best) > 1:
-            raise DataError(f"{near}: {name!r} could be any of {some(best)}. Keep or rename one.")
+            raise DataError(f"{near}: '{wanted}' could be any of {some(best)}. Keep or rename one.")
         return best[0]
 
     def split_of(self, folder: Path) -> str | None:

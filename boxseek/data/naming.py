@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
 
 from boxseek.common.images import IMAGE_SUFFIXES
 
@@ -13,7 +16,7 @@ SPLITS = {
 }
 LABEL_FOLDERS = {"annotations", "annotation", "annots", "labels", "label", "xml", "xmls"}
 IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "pngimages"}
-MASK_FOLDERS = {"segmentationclass", "segmentationobject", "gtmasks", "masks"}
+_MASK_FOLDERS = {"segmentationclass", "segmentationobject", "gtmasks", "masks"}
 # The words that may stand beside a split's name in a folder's: `train_images`, `obj_val_data`.
 _FILLERS = LABEL_FOLDERS | IMAGE_FOLDERS | {"obj", "data", "set"}
 
@@ -38,6 +41,31 @@ def stem_key(name: str) -> str:
     """A name to pair files by. Only image suffixes go: `a.rf.3f` has dots of its own."""
     stem, dot, suffix = (name := unicodedata.normalize("NFC", name).lower()).rpartition(".")
     return stem_key(stem) if stem and dot + suffix in IMAGE_SUFFIXES else name
+
+
+def is_image_name(name: str) -> bool:
+    return f".{name.rpartition('.')[2].lower()}" in IMAGE_SUFFIXES and "." in name
+
+
+def is_label_folder(name: str) -> bool:
+    """True of `labels`, and of `train_labels`."""
+    return not LABEL_FOLDERS.isdisjoint(_words(name))
+
+
+def is_mask_folder(name: str) -> bool:
+    return name.lower() in _MASK_FOLDERS or name.lower().startswith("panoptic_")
+
+
+def as_path(name: str) -> Path:
+    """A path that may have been written on Windows."""
+    return Path(name.replace("\\", "/"))
+
+
+def spellings(name: str) -> Iterator[str]:
+    """The name; then the file names that it may stand for as a URL, such as Label Studio's."""
+    yield name
+    yield (path := unquote(name.replace("?d=", "/").partition("?")[0]))
+    yield re.sub(r"(upload[/\\]\d+[/\\])[0-9a-f]{8}-", r"\1", path)  # an upload's random prefix
 
 
 def _words(name: str) -> list[str]:

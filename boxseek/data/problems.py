@@ -30,10 +30,27 @@ class Fault(Enum):
     REPEATED_BOX = ("Repeated boxes, kept once", "Remove the copy.")
     REVERSED_BOX = ("Boxes with swapped corners, put right", "Check that the box fits its object.")
     CLIPPED_BOX = ("Boxes that cross the border, clipped", "Check that the box fits its object.")
-    WRONG_SIZE = (
-        "Declared sizes that differ from the image's, ignored",
-        "If the image was resized after it was labelled, scale its boxes too.",
+    NO_USABLE_BOX = (
+        "Images whose labels gave no usable box, left out",
+        "Mend the boxes. If the image shows no object, remove them.",
     )
+    RESIZED = (
+        "Images resized after labelling, whose boxes were scaled",
+        "Check that the boxes fit their objects.",
+    )
+    WRONG_SIZE = (
+        "Declared sizes that the boxes show to be wrong, ignored",
+        "Correct the size in the label file.",
+    )
+    UNKNOWN_SIZE = (
+        "Images that may have been cropped, turned or stretched after labelling, left out",
+        "Restore the image, or correct the size and the boxes in the label file.",
+    )
+    OTHER_FORMAT = (
+        "Labels in a second format, not read",
+        "To read these instead, give their path or move the others away.",
+    )
+    NO_CLASS_NAMES = ("Empty lists of classes, ignored", "Write one class name a line in it.")
     SHARED_IMAGE = ("Training images that are also in val or test", "Keep each in one split.")
     DUPLICATE = ("Copies or near-copies of another picture", "Keep one.")
     LEAKED = (

@@ -17,7 +17,7 @@ Colour = tuple[int, ...]
 
 
 def _outline(corners: int, inner: float = 1.0) -> NDArray[np.float64]:
-    """[corners, 2] points that fill the unit square. With `inner`, every other one is drawn in."""
+    """[corners, 2] points that fill the unit square. An `inner` radius under 1 makes a star."""
     angles = np.arange(corners) * 2 * np.pi / corners
     radii = np.where(np.arange(corners) % 2, inner, 1.0)
     points = np.stack([np.sin(angles), -np.cos(angles)], axis=1) * radii[:, None]
@@ -123,7 +123,7 @@ def _clutter(rng: np.random.Generator, sides: NDArray[np.int64]) -> Image.Image:
 def _place(
     rng: np.random.Generator, sides: NDArray[np.int64], taken: NDArray[np.int64]
 ) -> NDArray[np.int64] | None:
-    """A box that may overlap those `taken`, but hides little of any."""
+    """A random box that overlaps each of `taken` by at most `_MAX_COVERED`."""
     tries = 12
     scale = sides.min() * np.exp(rng.uniform(np.log(0.2), np.log(0.58), (tries, 1)))
     extent = (scale * np.exp(rng.uniform(-0.25, 0.25, (tries, 1)) * [1, -1])).astype(np.int64)

@@ -11,6 +11,7 @@ from boxseek.common.errors import DataError
 from boxseek.common.images import read_image
 from boxseek.data import cleaning, parsing
 from boxseek.data.check import check
+from boxseek.data.formats import read_annotations
 from boxseek.data.loading import load_dataset
 from boxseek.data.problems import Fault
 from tests.data.writers import (
@@ -125,10 +126,36 @@ def test_faulty_boxes_are_mended_or_skipped_and_named(tmp_path, box, fault, kept
     assert "1 (a.xml)" in dataset.notes[-1]
 
 
-def test_a_size_that_fits_no_way_is_reported(tmp_path):
-    picture(tmp_path / "a.jpg")
-    write(tmp_path / "a.xml", voc_xml([CAT], size=(640, 480)))
-    assert faults(tmp_path) == [(Fault.WRONG_SIZE, "a.xml")]
+@pytest.mark.parametrize(
+    ("declared", "box", "fault", "kept"),
+    [
+        ((640, 480), (100, 80, 300, 240), Fault.RESIZED, CAT),
+        ((128, 96), (20, 16, 60, 48), Fault.RESIZED, CAT),
+        ((32, 24), (5, 4, 15, 12), Fault.RESIZED, CAT),
+        ((32, 24), DOG[1:], Fault.WRONG_SIZE, ("cat", *DOG[1:])),
+        ((48, 64), DOG[1:], Fault.WRONG_SIZE, ("cat", *DOG[1:])),
+        ((48, 64), CAT[1:], Fault.UNKNOWN_SIZE, None),
+        ((640, 640), (100, 80, 300, 240), Fault.UNKNOWN_SIZE, None),
+    ],
+)
+def test_boxes_follow_a_resized_picture_where_that_can_be_told(
+    tmp_path, declared, box, fault, kept
+):
+    write_voc(tmp_path, {"a": [], "b": [DOG]})
+    write(tmp_path / "Annotations/a.xml", voc_xml([("cat", *box)], size=declared))
+    assert scenes_of(load_dataset(tmp_path)).get("a") == (kept and [kept])
+    assert faults(tmp_path) == [(fault, "a.xml")]
+
+
+@pytest.mark.parametrize(
+    ("declared", "scenes"),
+    [((32, 24), {"a": [CAT], "b": [DOG]}), ((128, 96), {f"n{n}": [CAT] for n in range(20)})],
+)
+def test_the_whole_data_set_shows_that_a_declared_size_is_stale(tmp_path, declared, scenes):
+    write_voc(tmp_path, scenes)
+    for stem, objects in scenes.items():
+        write(tmp_path / f"Annotations/{stem}.xml", voc_xml(objects, size=declared))
+    assert scenes_of(load_dataset(tmp_path)) == scenes
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -219,6 +246,14 @@ def test_a_coco_annotation_that_points_nowhere_is_skipped(tmp_path):
     [
         ("1.0\t.5  0.5 5e-1 0.5 ", ""),
         ("1 0.5 0.5 0.5 0.5 0.93", ""),
+        ("1 0.5 0.5 0.5 0.5 0.93 1", ""),
+        ("1 0,5 0,5 0,5 0,5", ""),
+        ("1,0.5,0.5,0.5,0.5", ""),
+        ("1, 0.5, 0.5, 0.5, 0.5", ""),
+        ("1;0,5;0,5;0,5;0,5", ""),
+        ("1 0.5 0.5 0.5 0.5 0.4 0.4 2 0 0 0", ""),
+        ("1 0.5 0.5 0.5 0.5 0.4 0.4 1", ""),
+        ("1 0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5", ""),
         ("1 0.25 0.25 0.75 0.3 0.5 0.75", ""),
         ("1 0.5 0.5 0.5 0.5 0.4 0.4 2", "kpt_shape: [1, 3]"),
     ],
@@ -234,7 +269,8 @@ def test_yolo_boxes_confidences_polygons_and_keypoints(tmp_path, line, config):
     ("line", "cause"),
     [
         ("0 20 16 20 16", "in pixels"),
-        ("0 0,5 0,5 0,2 0,2", "decimals"),
+        ("cat 0.5 0.5 0.2 0.2\n0 .5 .5 .1 .1", "decimals"),
+        ("0 0.5 0.5 0.2 0.2 1.57", "turned box"),
         ("2 0.5 0.5 0.2 0.2", "not among the 2 names"),
         ("0 0.5 0.5 0.2", "neither"),
     ],
@@ -242,6 +278,75 @@ def test_yolo_boxes_confidences_polygons_and_keypoints(tmp_path, line, config):
 def test_a_bad_yolo_line_is_named(tmp_path, line, cause):
     write(write_yolo(tmp_path, {"a": []}) / "labels/a.txt", line)
     with pytest.raises(DataError, match=rf"a\.txt: line 1.*{cause}"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("points", ["0.45 0.5 0.55 0.6", "0.45 0.5 0.9 0.55 0.6 0.8"])
+def test_keypoints_without_flags_or_kpt_shape(tmp_path, points):
+    write(write_yolo(tmp_path, {"a": []}) / "labels/a.txt", f"0 0.5 0.5 0.25 0.25 {points}")
+    assert scenes_of(load_dataset(tmp_path)) == {"a": [("cat", 24, 18, 40, 30)]}
+
+
+@pytest.mark.parametrize("writer", [write_voc, write_coco, write_yolo, write_pascal])
+def test_an_image_whose_boxes_are_all_unusable_is_not_background(tmp_path, writer):
+    writer(tmp_path, {"a": [("cat", 70, 9, 90, 20)], "b": [CAT]})
+    assert scenes_of(load_dataset(tmp_path)) == {"b": [CAT]}
+    assert [fault for fault, _ in faults(tmp_path)] == [Fault.EMPTY_BOX, Fault.NO_USABLE_BOX]
+
+
+@pytest.mark.parametrize("key", ["category_id", "image_id"])
+def test_an_image_that_may_own_a_stray_coco_annotation_is_not_background(tmp_path, key):
+    scenes = {"a": [CAT], "b": [DOG]}
+    document = coco_document(scenes)
+    document["annotations"][0][key] = 99
+    assert scenes_of(load_dataset(write_coco(tmp_path, scenes, document=document))) == {"b": [DOG]}
+
+
+@pytest.mark.parametrize("writer", [write_voc, write_coco, write_yolo])
+def test_only_empty_labels_give_images_with_no_classes(tmp_path, writer):
+    dataset, problems = cleaning.clean(read_annotations(writer(tmp_path, {"a": [], "b": []}))[1])
+    assert (dataset.classes, scenes_of(dataset), problems) == ([], {"a": [], "b": []}, [])
+
+
+@pytest.mark.parametrize(
+    ("writer", "declared"),
+    [(write_yolo, {0: "cat", 1: "dog"}), (write_coco, {0: "cat", 7: "dog"}), (write_voc, {})],
+)
+def test_the_files_own_ids_are_kept(tmp_path, writer, declared):
+    dataset = load_dataset(writer(tmp_path, {"a": [DOG]}))
+    assert (dataset.classes, dataset.declared_classes) == (["dog"], declared)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_utf16_files_are_read_by_their_byte_order_mark(tmp_path, writer):
+    for file in list(writer(tmp_path, SCENES).rglob("*.*")):
+        if file.suffix != ".jpg":
+            write(file, file.read_text("utf-8").encode("utf-16"))
+    assert scenes_of(load_dataset(tmp_path)) == SCENES
+
+
+@pytest.mark.parametrize("encoding", ["gb2312", "shift_jis", "utf-8"])
+def test_xml_is_read_as_it_declares(tmp_path, encoding):
+    scenes = {"a": [("猫", *CAT[1:])]}
+    text = f'<?xml version="1.0" encoding="{encoding}"?>{voc_xml(scenes["a"])}'
+    text = text.replace("<annotation>", '<annotation xmlns="urn:pets"><!-- a note -->')
+    write(write_voc(tmp_path, scenes) / "Annotations/a.xml", text.encode(encoding))
+    assert scenes_of(load_dataset(tmp_path)) == scenes
+
+
+@pytest.mark.parametrize(("levels", "cause"), [(9, "aliases expand"), (2, "`path` must be")])
+def test_yaml_aliases_are_not_expanded_without_end(tmp_path, levels, cause):
+    lines = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else 'x'] * 10)}]" for n in range(levels)]
+    lines += [f"path: *a{levels - 1}", "train: images", "names: [cat]"]
+    with pytest.raises(DataError, match=cause):
+        load_dataset(write(tmp_path / "data.yaml", "\n".join(lines)))
+
+
+def test_an_empty_list_of_classes_and_a_broken_yaml_are_named(tmp_path):
+    write(write_yolo(tmp_path, {"a": [CAT]}) / "classes.txt", "")
+    assert faults(tmp_path) == [(Fault.NO_CLASS_NAMES, "classes.txt")]
+    write(tmp_path / "pets.yaml", 'path: "C:\\Users"\nnames: [cat]')
+    with pytest.raises(DataError, match=r"pets\.yaml: is not valid YAML"):
         load_dataset(tmp_path)
 
 

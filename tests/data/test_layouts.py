@@ -9,6 +9,7 @@ from boxseek.data.problems import Fault
 from tests.data.writers import (
     CAT,
     DOG,
+    HEIC,
     picture,
     scenes_of,
     write,
@@ -124,6 +125,92 @@ def test_a_missing_or_unlabelled_yolo_test_split_is_passed_over(tmp_path):
 def test_folders_that_only_sound_like_splits(tmp_path):
     scenes = {"train_station/a": [CAT], "test_tubes/b": [CAT]}
     assert check(write_voc(tmp_path / "test", scenes, "", "")).seeded_split
+
+
+@pytest.fixture(params=["plain", "yaml"])
+def yolo(tmp_path, request):
+    """One data set, whose files must pair alike with and without a YAML."""
+    write_yolo(tmp_path, TRAIN)
+    if request.param == "yaml":
+        write(tmp_path / "data.yaml", NAMES + "train: images")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["été.TXT", "ÉTÉ.txt", "%C3%A9t%C3%A9.txt", "été.jpg.txt"])
+def test_a_label_file_pairs_however_its_name_is_spelt(yolo, name):
+    (yolo / "images/a.jpg").rename(yolo / "images/été.jpg")
+    (yolo / "labels/a.txt").rename(yolo / "labels" / name)
+    assert scenes_of(load_dataset(yolo)) == {"été": [CAT], "b": [DOG]}
+
+
+def test_a_misnamed_label_file_is_named_and_makes_no_background(yolo):
+    (yolo / "labels/a.txt").rename(yolo / "labels/a copy.txt")
+    assert scenes_of(load_dataset(yolo)) == {"b": [DOG]}
+    assert "a copy.txt" in load_dataset(yolo).notes[-1]
+
+
+def test_a_broken_label_file_makes_no_background(yolo):
+    write(yolo / "labels/a.txt", "cat on the left")
+    picture(yolo / "images/empty.jpg")
+    assert scenes_of(load_dataset(yolo)) == {"b": [DOG], "empty": []}
+
+
+def test_an_image_labelled_only_in_another_format_is_no_background(yolo):
+    write(yolo / "boxes.csv", "c.jpg,10,8,30,24,cat")
+    picture(yolo / "images/c.jpg")
+    picture(yolo / "images/empty.jpg")
+    assert scenes_of(load_dataset(yolo)) == TRAIN | {"empty": []}
+    assert scenes_of(load_dataset(yolo / "boxes.csv")) == {"c": [CAT]}
+
+
+def test_one_label_file_takes_a_jpeg_over_its_original_but_not_over_a_png(yolo):
+    write(yolo / "images/a.HEIC", HEIC.read_bytes())
+    assert [sample.path.name for sample in load_dataset(yolo)] == ["a.jpg", "b.jpg"]
+    picture(yolo / "images/a.png")
+    with pytest.raises(DataError, match=r"a\.jpg.*a\.png"):
+        load_dataset(yolo)
+
+
+def test_a_split_list_may_be_utf16_and_hold_backgrounds(tmp_path):
+    picture(write_yolo(tmp_path, TRAIN | VAL) / "images/empty.jpg")
+    write(tmp_path / "train.txt", "images\\a.jpg\r\nb\r\nempty.jpg".encode("utf-16"))
+    write(tmp_path / "val.txt", "c.jpg")
+    assert scenes_of(load_dataset(tmp_path, "train")) == TRAIN | {"empty": []}
+
+
+@pytest.mark.parametrize(
+    ("config", "images", "labels"),
+    [
+        (
+            "train: [train/images/a.jpg, train/images/b.jpg]\nval: valid/images",
+            "{}/images",
+            "{}/labels",
+        ),
+        ("train: train/Imgs\nval: val/Imgs", "{}/Imgs", "{}/Annotations"),
+        ("train: train_images\nval: val_images", "{}_images", "{}_labels"),
+    ],
+)
+def test_a_yaml_may_list_images_and_use_other_folder_names(tmp_path, config, images, labels):
+    for split, scenes in {"train": TRAIN, "val": SAME_STEM}.items():
+        write_yolo(tmp_path, scenes, images.format(split), labels.format(split), names_file=None)
+    write(tmp_path / "runs/predict/labels/a.txt", "1 .5 .5 .1 .1")
+    assert_splits(write(tmp_path / "data.yaml", NAMES + config), SAME_STEM)
+
+
+def test_labels_never_bind_to_a_namesake_in_another_folder(tmp_path):
+    write_voc(tmp_path, {"day1/a": [CAT], "day1/b": [DOG]})
+    (tmp_path / "JPEGImages/day1/a.jpg").unlink()
+    picture(tmp_path / "JPEGImages/day2/a.jpg")
+    assert scenes_of(load_dataset(tmp_path)) == {"b": [DOG]}
+
+
+@pytest.mark.parametrize("file", ["subset_val.json", "person_keypoints_val.json"])
+def test_a_coco_name_never_binds_to_a_mask(tmp_path, file):
+    write_coco(tmp_path, TRAIN, f"annotations/{file}", "val2017")
+    picture(tmp_path / "annotations/outlines/a.png")
+    assert [sample.path.name for sample in load_dataset(tmp_path)] == ["a.jpg", "b.jpg"]
+    (tmp_path / "val2017/a.jpg").unlink()
+    assert scenes_of(load_dataset(tmp_path)) == {"b": [DOG]}
 
 
 def test_two_data_sets_are_both_named(tmp_path):

@@ -1,67 +1,65 @@
 """COCO's JSON: one file a split, with boxes as left, top, width and height."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
 from boxseek.common.errors import DataError
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
-from boxseek.data.layout import Layout, absolute
-from boxseek.data.naming import split_in
-from boxseek.data.pairing import assign_splits
-from boxseek.data.parsing import mentions, read_json, to_flag, to_number
+from boxseek.data.layout import Layout
+from boxseek.data.pairing import Entry, assign_splits, pair
+from boxseek.data.parsing import (
+    Record,
+    mentions,
+    read_json,
+    to_flag,
+    to_number,
+    to_numbers,
+    to_records,
+)
 from boxseek.data.problems import Fault, Problem
+from boxseek.data.shapes import Corners, around_points, around_turned
 
 NAME = "COCO JSON"
 _SECTIONS = ("images", "annotations", "categories")
-_OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
-
-Entry = dict[str, Any]
+_OTHER_TASKS = ("captions_", "stuff_", "panoptic_", "image_info_")
+_KEYPOINTS = "person_keypoints_"  # has boxes too, which `instances_` repeats
 
 
 @dataclass(frozen=True)
 class Document:
     """A COCO file. Entries are keyed by their ids as text, since tools mix 7 and "7"."""
 
-    images: dict[str, Entry]
-    categories: dict[str, Entry]
-    annotations: list[Entry]
+    images: dict[str, Record]
+    categories: dict[str, Record]
+    annotations: list[Record]
 
 
 def find(layout: Layout) -> list[Path]:
     files = layout.files(".json")
     if layout.path in files:
-        return files
-    return [file for file in files if not file.name.startswith(_OTHER_TASKS) and _is_coco(file)]
+        return [file for file in files if _is_coco(file)]
+    sections = r'"(images|annotations|categories|info|licenses)"'
+    files = [f for f in files if not f.name.startswith(_OTHER_TASKS) and mentions(f, sections)]
+    usual = [file for file in files if not file.name.startswith(_KEYPOINTS) and _is_coco(file)]
+    return usual or [file for file in files if file.name.startswith(_KEYPOINTS) and _is_coco(file)]
 
 
 def read(layout: Layout, files: list[Path]) -> Annotations:
-    found = Annotations()
+    entries: list[Entry] = []
+    problems: list[Problem] = []
+    categories: list[tuple[str, str]] = []
     for file in files:
         document = read_document(file)
-        found.class_order += [str(entry["name"]) for entry in document.categories.values()]
-        split = split_in(file.stem) or layout.split_of(file.parent)
-        objects = _objects_by_image(file, document, found.problems)
-        for image_id, entry in document.images.items():
-            name = str(entry["file_name"])
-            if (image := _locate(layout, file, name)) is None:
-                detail = f"{file.name} lists it, but it is not under {layout.root}."
-                found.problems.append(Problem(Fault.MISSING_IMAGE, file.parent / name, detail))
-                continue
-            size = to_number(entry.get("width")), to_number(entry.get("height"))
-            labels = ImageLabels(file, objects[image_id], Units.PIXELS, size)
-            if (earlier := found.images.setdefault(image, labels)).objects != labels.objects:
-                raise DataError(
-                    f"{image}: is labelled twice and differently, in {earlier.file} and in {file}. "
-                    "Keep one entry, or give the path of one file."
-                )
-            if split:
-                found.splits.setdefault(split, set()).add(image)
-    if not found.splits and layout.path.is_dir():
-        assign_splits(layout, found)
-    return found
+        entries += _entries(file, document, problems)
+        categories += [(key, str(entry["name"])) for key, entry in document.categories.items()]
+    found = pair(layout, entries)
+    found.problems += problems
+    for key, name in categories:
+        found.class_order.append(name)
+        if key.isdecimal():
+            found.declared_classes.setdefault(int(key), name)
+    return assign_splits(layout, found)
 
 
 def read_document(file: Path) -> Document:
@@ -71,13 +69,11 @@ def read_document(file: Path) -> Document:
     return Document(
         images=_by_id(file, content, "images", "file_name"),
         categories=_by_id(file, content, "categories", "name"),
-        annotations=_entries(file, {"annotations": []} | content, "annotations"),
+        annotations=to_records(file, "annotations", content.get("annotations", [])),
     )
 
 
 def _is_coco(file: Path) -> bool:
-    if not mentions(file, rb'"(images|annotations|categories|info|licenses)"'):
-        return False
     try:
         content = read_json(file)
     except DataError:
@@ -87,16 +83,9 @@ def _is_coco(file: Path) -> bool:
     )
 
 
-def _entries(file: Path, content: Entry, section: str) -> list[Entry]:
-    entries = content.get(section)
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise DataError(f'{file}: COCO JSON needs "{section}" to be a list of objects.')
-    return entries
-
-
-def _by_id(file: Path, content: Entry, section: str, required: str) -> dict[str, Entry]:
-    by_id: dict[str, Entry] = {}
-    for number, entry in enumerate(_entries(file, content, section), start=1):
+def _by_id(file: Path, content: Record, section: str, required: str) -> dict[str, Record]:
+    by_id: dict[str, Record] = {}
+    for number, entry in enumerate(to_records(file, section, content.get(section)), start=1):
         for key in ("id", required):
             if entry.get(key) is None:
                 raise DataError(f'{file}: entry {number} of "{section}" has no "{key}".')
@@ -109,29 +98,39 @@ def _id(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _objects_by_image(
-    file: Path, document: Document, problems: list[Problem]
-) -> dict[str, list[Label]]:
+def _entries(file: Path, document: Document, problems: list[Problem]) -> Iterator[Entry]:
     objects: dict[str, list[Label]] = {image_id: [] for image_id in document.images}
+    doubtful: set[str] = set()  # images that may own an annotation that can't be used
+    strays = False
     for number, entry in enumerate(document.annotations, start=1):
         image_id, category_id = _id(entry.get("image_id")), _id(entry.get("category_id"))
         if image_id not in objects:
             detail = f"annotation {number} has the unknown image_id {image_id}."
             problems.append(Problem(Fault.BAD_BOX, file, detail))
+            strays = True
         elif category_id not in document.categories:
             detail = f"annotation {number} has the unknown category_id {category_id}."
             problems.append(Problem(Fault.BAD_BOX, file, detail))
+            doubtful.add(image_id)
         else:
             objects[image_id].append(_label(entry, str(document.categories[category_id]["name"])))
-    return objects
+
+    for image_id, entry in document.images.items():
+        name = str(entry["file_name"])
+        if not objects[image_id] and (strays or image_id in doubtful):
+            detail = f"{file.name} has annotations with unknown ids, which may be this image's."
+            yield Entry(file, Problem(Fault.NO_USABLE_BOX, file.parent / name, detail), name)
+        else:
+            size = to_number(entry.get("width")), to_number(entry.get("height"))
+            yield Entry(file, ImageLabels(file, objects[image_id], Units.PIXELS, size), name)
 
 
-def _label(entry: Entry, name: str) -> Label:
-    # CVAT keeps its flags under "attributes".
+def _label(entry: Record, name: str) -> Label:
+    # CVAT keeps its flags and the angle under "attributes".
     flags = entry | entry["attributes"] if isinstance(entry.get("attributes"), dict) else entry
     return Label(
         name,
-        _corners(entry),
+        _corners(entry, to_number(flags.get("rotation") or 0)),
         difficult=to_flag(flags.get("difficult")) or to_flag(flags.get("ignore")),
         truncated=to_flag(flags.get("truncated")),
         occluded=to_flag(flags.get("occluded")),
@@ -139,27 +138,11 @@ def _label(entry: Entry, name: str) -> Label:
     )
 
 
-def _corners(entry: Entry) -> tuple[float, ...]:
-    match entry:
-        case {"bbox": [_, _, _, _] as box}:
-            left, top, width, height = (to_number(value) for value in box)
-            return left, top, left + width, top + height
-        case {"segmentation": [[_, _, *_], *_] as polygons} if not entry.get("bbox"):
-            values = [to_number(v) for part in polygons if isinstance(part, list) for v in part]
-            return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
-    return (math.nan,) * 4
-
-
-def _locate(layout: Layout, file: Path, name: str) -> Path | None:
-    """Try where the usual layouts put the image, before searching by its name."""
-    name, home = name.replace("\\", "/"), file.parent
-    own = file.stem.removeprefix("instances_")
-    splits = [top / middle / own for top in (home, layout.root) for middle in ("", "images")]
-    for folder in (home, *splits, home / "images"):
-        try:
-            if (folder / name).is_file():
-                return absolute(folder / name)
-        except OSError:  # the name is too long to be a path
-            return None
-    # Label Studio writes the image's URL.
-    return layout.find_image(name, file) or layout.find_image(unquote(name), file)
+def _corners(entry: Record, angle: float) -> Corners:
+    match to_numbers(entry.get("bbox")):
+        case [left, top, width, height] if width or height or not entry.get("segmentation"):
+            return around_turned((left, top, left + width, top + height), angle)
+        case [_, _, _, _, _, _, _, _] as points:
+            return around_points(points)
+    # A fifth number is an angle in no agreed unit, so the outline stands in there too.
+    return around_points(to_numbers(entry.get("segmentation")))

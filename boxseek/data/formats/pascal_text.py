@@ -6,7 +6,7 @@ from pathlib import Path
 from boxseek.common.errors import DataError
 from boxseek.data.labels import Annotations, ImageLabels, Label, Units
 from boxseek.data.layout import Layout
-from boxseek.data.pairing import assign_splits, pair_with_images
+from boxseek.data.pairing import assign_splits, pair, sidecars
 from boxseek.data.parsing import mentions, read_lines, to_number
 
 NAME = "PASCAL 1.00 text"
@@ -20,16 +20,14 @@ _LAST_FLAG = re.compile(rf"(?<=.)({'|'.join(_POSES)}|Trunc|Difficult|Occluded)$"
 
 def find(layout: Layout) -> list[Path]:
     texts = layout.files(".txt")
-    headed = [file for file in texts if mentions(file, rb"PASCAL\W+Annotation\W+Version")]
+    headed = [file for file in texts if mentions(file, r"PASCAL\W+Annotation\W+Version")]
     if not headed:
         return []
     return headed + [f for f in texts if layout.has_image_for(f) and f.stat().st_size == 0]
 
 
 def read(layout: Layout, files: list[Path]) -> Annotations:
-    found = pair_with_images(layout, files, _read_file)
-    assign_splits(layout, found)
-    return found
+    return assign_splits(layout, pair(layout, sidecars(files, _read_file)))
 
 
 def _read_file(file: Path) -> tuple[ImageLabels, str]:
