@@ -6,7 +6,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -15,8 +15,8 @@ import torch
 from boxseek.cluster.engine import Engine, InlineEngine
 from boxseek.cluster.local.private_ray import private_ray
 from boxseek.cluster.local.private_redis import find_redis_server, private_redis
-from boxseek.cluster.local.watchdog import private_folder
 from boxseek.common.errors import ConfigError, ServiceError
+from boxseek.compute.devices import pick_device, usable_gpus
 from boxseek.config.schema import Config
 from boxseek.replay.redis_transport import RedisTransport
 
@@ -68,6 +68,12 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
     if name == "inline":
         yield InlineEngine()
         return
+    device = config.cluster.device
+    if services.cluster and device.startswith("cuda:"):
+        raise ConfigError(
+            f"The device {device} names a card of one machine, but on a cluster Ray chooses the "
+            "cards. Use --device cuda."
+        )
     with ExitStack() as stack:
         if services.redis_url:
             url, password = services.redis_url, os.environ.get("BOXSEEK_REDIS_PASSWORD")
@@ -80,8 +86,8 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
         if threading.current_thread() is threading.main_thread():  # Ray takes SIGTERM for good
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         if not services.cluster:
-            folder = stack.enter_context(private_folder())
-            stack.enter_context(private_ray(folder, _cpus_to_declare()))
+            cpus = max(2, torch.get_num_threads())  # the smallest run can share a single core
+            stack.enter_context(private_ray(cpus, *_local_gpus(device)))
         # Only now, because Ray reads its settings from the environment when it is imported.
         from boxseek.cluster.ray_engine import RayEngine, joined_cluster, spans_machines
 
@@ -92,12 +98,20 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
                     "This cluster has several machines, and they need a Redis that all can "
                     "reach. Pass --redis URL, or set BOXSEEK_REDIS_URL."
                 )
-        yield RayEngine(transport)
+        yield stack.enter_context(closing(RayEngine(transport, gpus_checked=not services.cluster)))
 
 
-def _cpus_to_declare() -> int:
-    """At least two, since the roles of the smallest run share a single core well enough."""
-    return max(2, torch.get_num_threads())
+def _local_gpus(device: str) -> tuple[int, dict[str, str]]:
+    """How many GPUs a private Ray declares, and the variables that make its roles use those."""
+    if device == "cpu":
+        return 0, {}
+    if device.startswith("cuda:"):
+        pick_device(device)  # raises if the card can't be used
+        # The roles ask for the card by its number, so Ray must not renumber the cards.
+        return 1, {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = [visible.split(",")[index] if visible else str(index) for index in usable_gpus()]
+    return len(cards), {"CUDA_VISIBLE_DEVICES": ",".join(cards)}
 
 
 def _remove_keys(transport: RedisTransport) -> None:

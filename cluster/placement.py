@@ -17,6 +17,9 @@ class Resources:
     gpus: float = 0
     threads: int = 1
 
+    def covers(self, needs: "Resources") -> bool:
+        return self.cpus >= needs.cpus and self.gpus >= needs.gpus
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -30,6 +33,16 @@ class Plan:
     lone_learner: Resources  # while nothing else works, it takes more threads
 
     @property
+    def workers(self) -> int:
+        """The most workers that may be alive at once, beside one learner."""
+        return max(self.encoders, self.actors + self.evaluators)
+
+    @property
+    def bundles(self) -> list[Resources]:
+        """What the run reserves: the learner's place, then each worker's."""
+        return [self.learner, *[self.worker] * self.workers]
+
+    @property
     def crop_actor(self) -> Resources:
         """Actors that run a CNN keep the learner waiting, so they share out its threads."""
         return replace(self.worker, threads=max(1, self.lone_learner.threads // self.actors))
@@ -39,12 +52,12 @@ class Plan:
 
 
 def plan_for(nodes: Sequence[Resources], settings: ClusterSettings) -> Plan:
-    """Raises ServiceError with the shortfall, because Ray itself would wait for ever."""
+    """Size the run to what is free on `nodes`. With no nodes, it is the inline engine's plan."""
     if not nodes:
         return Plan(1, 1, 1, *[Resources(cpus=0)] * 3)
     cpus = int(sum(node.cpus for node in nodes))
     gpus = 0 if settings.device == "cpu" else sum(node.gpus for node in nodes)
-    on_gpus = gpus > 0 or settings.device == "cuda"
+    on_gpus = gpus > 0 or settings.device.startswith("cuda")
     widest = int(max((node.cpus for node in nodes if node.gpus or not on_gpus), default=1))
     learner_cpus = 1 if on_gpus else _between(1, widest // 2, 8)
 
@@ -64,7 +77,8 @@ def plan_for(nodes: Sequence[Resources], settings: ClusterSettings) -> Plan:
         Resources(learner_cpus, learner_gpus, threads=learner_cpus),
         Resources(learner_cpus, learner_gpus, threads=lone_threads),
     )
-    _check_room(nodes, [plan.learner, *[plan.worker] * workers], plan)
+    if _missing(plan, nodes) or not any(node.covers(plan.learner) for node in nodes):
+        raise shortfall(plan, nodes)
     return plan
 
 
@@ -80,26 +94,22 @@ def _gpu_share(spare: float, workers: int) -> float:
     return share
 
 
-def _check_room(nodes: Sequence[Resources], roles: Sequence[Resources], plan: Plan) -> None:
-    free = [[node.cpus, node.gpus] for node in nodes]
-    for role in roles:
-        fits = [room for room in free if room[0] >= role.cpus and room[1] >= role.gpus - 1e-6]
-        if not fits:
-            break
-        fits[0][0] -= role.cpus
-        fits[0][1] -= role.gpus
-    else:
-        return
-    wanted = {"CPUs": sum(r.cpus for r in roles), "GPUs": sum(r.gpus for r in roles)}
-    there = {"CPUs": sum(n.cpus for n in nodes), "GPUs": sum(n.gpus for n in nodes)}
-    short = [
-        f"{wanted[unit]:g} {unit} and the cluster has {there[unit]:g} free, "
-        f"{wanted[unit] - there[unit]:g} too few"
-        for unit in wanted
-        if wanted[unit] > there[unit]
-    ]
-    raise ServiceError(
-        f"The run (a learner, {plan}) needs "
-        f"{'; '.join(short) or 'more on one node than any node has free'}. Add nodes, or lower "
-        "cluster.encoders, cluster.actors, cluster.evaluators or the GPU shares."
+def shortfall(plan: Plan, nodes: Sequence[Resources]) -> ServiceError:
+    """The error for a run that doesn't fit. Ray itself would wait for ever."""
+    missing = "; ".join(_missing(plan, nodes)) or "more on one node than any node has free"
+    return ServiceError(
+        f"The run (a learner, {plan}) needs {missing}. Add nodes, or lower cluster.encoders, "
+        "cluster.actors, cluster.evaluators or the GPU shares."
     )
+
+
+def _missing(plan: Plan, nodes: Sequence[Resources]) -> list[str]:
+    totals = {
+        "CPUs": (sum(role.cpus for role in plan.bundles), sum(node.cpus for node in nodes)),
+        "GPUs": (sum(role.gpus for role in plan.bundles), sum(node.gpus for node in nodes)),
+    }
+    return [
+        f"{wanted:g} {unit} and the cluster has {free:g} free, {wanted - free:g} too few"
+        for unit, (wanted, free) in totals.items()
+        if round(wanted - free, 4) > 0  # Ray counts in ten-thousandths
+    ]

@@ -3,11 +3,12 @@
 import secrets
 import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from boxseek.cluster.local.watchdog import guard, private_folder
+from boxseek.cluster.local.watchdog import Watchdog
 from boxseek.common.errors import ServiceError
 from boxseek.replay.redis_transport import RedisTransport
 
@@ -34,14 +35,15 @@ def private_redis() -> Iterator[str]:
         )
     port, password = free_port(), secrets.token_hex(16)
     url = f"redis://:{password}@127.0.0.1:{port}"
-    with private_folder() as folder:
+    with closing(Watchdog()) as watchdog:
+        folder = watchdog.folder()
         (folder / "redis.conf").write_text(
             f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\n'
             "maxmemory-policy noeviction\n"
         )
-        with guard('cd "$2"; "$1" redis.conf & read -r _; kill $!; wait', server, folder):
-            _wait_until_up(RedisTransport(url, "start", backlog=1))
-            yield url
+        watchdog.popen([server, "redis.conf"], cwd=folder, stdout=subprocess.DEVNULL)
+        _wait_until_up(RedisTransport(url, "start", backlog=1))
+        yield url
 
 
 def _wait_until_up(transport: RedisTransport) -> None:

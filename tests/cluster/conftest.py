@@ -1,15 +1,15 @@
 import json
 import os
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 import pytest
 
 import boxseek
-from boxseek.cluster.local.private_ray import loopback_settings
+from boxseek.cluster.local.private_ray import loopback_settings, private_home
 from boxseek.cluster.local.private_redis import free_port
-from boxseek.cluster.local.watchdog import private_folder
+from boxseek.cluster.local.watchdog import Watchdog
 from boxseek.data.synthetic import write_shapes
 from tests.support import BOXSEEK, logged, set_flags, wait_until
 
@@ -100,10 +100,10 @@ class LoopbackCluster:
         self._add(num_cpus=0, include_dashboard=True, dashboard_port=port)
         self.address = self._cluster.address
 
-    def add_node(self):
+    def add_node(self, cpus=2, gpus=0):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("BOXSEEK_CACHE", str(self._folder / f"cache-{os.urandom(4).hex()}"))
-            self.nodes.append(self._add(num_cpus=2))
+            self.nodes.append(self._add(num_cpus=cpus, num_gpus=gpus))
 
     def remove_node(self, node):
         self.nodes.remove(node)
@@ -135,13 +135,13 @@ def holding(role, ancestor):
 
 
 @contextmanager
-def loopback_cluster():
-    with private_folder() as folder, loopback_settings(folder):
-        os.environ["RAY_TMPDIR"] = str(folder)
+def loopback_cluster(**each_node):
+    with closing(Watchdog()) as watchdog, loopback_settings(watchdog) as folder:
+        os.environ.update(private_home(folder))  # for `ray job submit`
         cluster = LoopbackCluster(folder)
         try:
-            cluster.add_node()
-            cluster.add_node()
+            cluster.add_node(**each_node)
+            cluster.add_node(**each_node)
             yield cluster
         finally:
             cluster.shutdown()

@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import socket
+from contextlib import closing
 
 import psutil
 import pytest
 
 import boxseek
 from boxseek.cluster.local.private_ray import loopback_settings
+from boxseek.cluster.local.watchdog import Watchdog
 from tests.support import logged, wait_until
 
 
@@ -37,7 +39,7 @@ def test_a_stopped_driver_leaves_nothing_running_and_resumes(start_run, good_eno
     # A terminal sends Ctrl-C to the whole group.
     (os.killpg if number == signal.SIGINT else os.kill)(run.process.pid, number)
     code = run.process.wait(60)
-    wait_until(lambda: all(map(is_gone, started)), 30)
+    wait_until(lambda: all(map(is_gone, started)), 10)
     if number != signal.SIGKILL:
         assert code == 128 + number
         assert "Pass --resume" in run.output and "Traceback" not in run.output
@@ -83,7 +85,7 @@ def test_the_api_gives_its_caller_the_environment_back(shapes, tiny_settings, tm
 
 
 def test_an_address_where_no_ray_listens_is_refused(shapes, tiny_settings, tmp_path):
-    with socket.socket() as unused, loopback_settings(tmp_path):
+    with socket.socket() as unused, closing(Watchdog()) as watchdog, loopback_settings(watchdog):
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(boxseek.BoxseekError, match=f"Ray at {address} can't be reached"):

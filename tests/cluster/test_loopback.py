@@ -1,6 +1,7 @@
 """A whole run on the ray engine, in a network of its own, with every socket call traced."""
 
 import ipaddress
+import os
 import re
 import shutil
 import subprocess
@@ -31,8 +32,12 @@ def test_nothing_connects_or_listens_past_loopback(tmp_path, shapes, tiny_settin
         trace,
     ]
     train = [*BOXSEEK, "train", shapes, "--out", tmp_path / "run", "--engine", "ray"]
-    done = subprocess.run([*alone, *traced, *train, *set_flags(tiny_settings)], capture_output=True)
+    scratch = tmp_path / ("too-long-for-a-socket-" * 5)
+    scratch.mkdir()
+    command, variables = [*alone, *traced, *train, *set_flags(tiny_settings)], {"TMPDIR": scratch}
+    done = subprocess.run(command, capture_output=True, env=os.environ | variables)
     assert done.returncode == 0, done.stderr.decode()
+    assert list(scratch.glob("boxseek-*")) == []
 
     connected, bound, listening = set(), {}, set()
     for line in trace.read_text().splitlines():
