@@ -103,7 +103,7 @@ def _claims(
             neighbours[folder].append((closeness(image, wanted), image, entry))
         else:
             lost.append(entry)
-    claims = defaultdict(list)
+    claims: dict[Path, list[Entry]] = defaultdict(list)
     for group in neighbours.values():
         # Where `day1`'s other labels found their images in `day1`, `day2/a.jpg` is a namesake.
         best = max(fit for fit, _, _ in group)

@@ -160,6 +160,8 @@ def test_csv_files_name_splits_and_list_backgrounds(folder):
     ("text", "cause"),
     [
         ("a.jpg,30,24,20,16,cat", "not the corners"),
+        ("image;xmin;ymin;xmax;ymax\na.jpg;10,5;8;1.300;24", "'1.300' may be"),
+        ("image,xmin,ymin,xmax,ymax,breed\na.jpg,10,8,30,24,pug", "'breed' holds"),
         ("a.jpg,0,10,8,30,24", "unclear"),
         ("Bild,links,oben,Breite,Höhe,Art\na.jpg,10,8,20,16,cat", "unclear"),
         ("image,class,x,y,w,h\na.jpg,cat,0.5,0.5,0.2,0.2", "corner or the centre"),

@@ -25,7 +25,7 @@ _HEADINGS = {
     "image": "filename imagename imagepath filepath imagefile imgname imgpath image file path img "
     "imageid frame name id",
     "class": "classname labelname categoryname class label category classes labels name "
-    "objectclass celltype type classid categoryid labelid",
+    "cls objectclass celltype type classid categoryid labelid",
     "xmin": "xmin minx left xtl x0 x1 bboxx",
     "ymin": "ymin miny top ytl y0 y1 bboxy",
     "xmax": "xmax maxx right xbr x2 x1",
@@ -49,8 +49,7 @@ _WITHOUT_HEADER = {
     "tnnnninn": "class xmin ymin w h image image_width image_height",
 }
 _BOXES = ("xmin ymin xmax ymax", "xmin ymin w h", "cx cy w h", "x y w h", "bbox")
-# A row with nothing in these stands for an image with no object.
-_OBJECT_COLUMNS = {"class", *" ".join(_BOXES).split()}
+_BOX_COLUMNS = set(" ".join(_BOXES).split())
 _DELIMITERS = ",;\t|"
 _ADD_HEADER = "Give it a header such as `filename,class,xmin,ymin,xmax,ymax`."
 
@@ -88,6 +87,8 @@ def _entries(file: Path) -> Iterator[Entry]:
     if (schema := _schema(text)) is None:
         raise DataError(f"{file}: its columns for the image and the box are unclear. {_ADD_HEADER}")
     rows = list(_rows(file, text, schema))
+    _check_class_column(file, schema, rows)
+    _use_decimal_points(file, schema, rows)
     boxes = [_corners(row) for row in rows]
     sound = [box for box in boxes if all(map(math.isfinite, box))]
     units = Units.FRACTIONS if all(max(box) < LARGEST_FRACTION for box in sound) else Units.PIXELS
@@ -98,7 +99,7 @@ def _entries(file: Path) -> Iterator[Entry]:
     for row, box in zip(rows, boxes, strict=True):
         images[row["image"], folder_split(row.get("split", ""))].append((row, box))
     for (name, split), members in images.items():
-        objects = [_label(row, box) for row, box in members if any(map(row.get, _OBJECT_COLUMNS))]
+        objects = [_label(row, box) for row, box in members if _has_object(row)]
         first = members[0][0]
         size = to_number(first.get("image_width")), to_number(first.get("image_height"))
         yield Entry(file, ImageLabels(file, objects, units, size), name, split=split)
@@ -120,6 +121,39 @@ def _rows(file: Path, text: str, schema: _Schema) -> Iterator[Row]:
     except csv.Error as error:
         line = schema.start + reader.line_num
         raise DataError(f"{file}: line {line} can't be read ({error}). Mend it.") from error
+
+
+def _check_class_column(file: Path, schema: _Schema, rows: list[Row]) -> None:
+    """With no class column all boxes are one class, which is wrong if one was overlooked."""
+    known = {*_HEADINGS, *_BOX_COLUMNS}
+    for column, heading in zip(schema.columns, schema.header, strict=False):
+        if "class" in schema.columns or column in known:
+            continue
+        if any(_kinds([row[column]]) == "t" for row in rows):
+            raise DataError(
+                f"{file}: has no `class` column. If {heading!r} holds the classes, call it that; "
+                "or else add one."
+            )
+
+
+def _use_decimal_points(file: Path, schema: _Schema, rows: list[Row]) -> None:
+    """`1,300` and `1.300` are decimals only if another number shows its mark to be decimal."""
+    columns = _BOX_COLUMNS.intersection(schema.columns) - {"bbox"}
+    cells = [row[column] for row in rows for column in columns]
+    for mark in "," if schema.delimiter == "," else ",.":
+        marked = [cell for cell in cells if mark in cell]
+        if marked and all(re.fullmatch(r"[1-9]\d?[,.]\d{3}", cell) for cell in marked):
+            raise DataError(
+                f"{file}: {marked[0]!r} may be a decimal or in thousands. "
+                "Save it without thousands separators."
+            )
+    for row, column in product(rows, columns):
+        row[column] = row[column].replace(",", ".")
+
+
+def _has_object(row: Row) -> bool:
+    """A row with neither class nor box stands for an image that shows nothing."""
+    return any(map(row.get, ("class", *_BOX_COLUMNS)))
 
 
 def _schema(text: str) -> _Schema | None:

@@ -46,20 +46,21 @@ def to_xml(image_name: str, size: tuple[int, int], objects: Iterable[Label]) -> 
         x1, y1, x2, y2 = (round(value) for value in label.corners)
         _add(etree.SubElement(node, "bndbox"), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
     etree.indent(root)
-    return f"{etree.tostring(root, encoding='unicode')}\n".encode()
+    return etree.tostring(root, encoding="utf-8") + b"\n"
 
 
 def _read_file(file: Path) -> tuple[ImageLabels, str]:
     root = read_xml(file)
     if root.tag != "annotation":
-        raise DataError(f"{file}: starts with <{root.tag}>, where VOC XML has <annotation>.")
+        raise DataError(f"{file}: starts with <{root.tag!s}>, where VOC XML has <annotation>.")
     size = root.find("size")
     declared = None
     if size is not None:
         declared = to_number(size.findtext("width")), to_number(size.findtext("height"))
     objects = [_read_object(node) for node in root.iter("object")]
-    if not objects and (stray := next(root.iter(*_SHAPES, "xmin"), None)) is not None:
-        raise DataError(f"{file}: has a <{stray.tag}> that is in no <object>.")
+    strays = (node.tag for node in root.iter() if str(node.tag).lower() in (*_SHAPES, *_CORNERS))
+    if not objects and (stray := next(strays, None)):
+        raise DataError(f"{file}: has a <{stray!s}> that is in no <object>.")
     labels = ImageLabels(file, objects, Units.ONE_BASED_PIXELS, declared)
     return labels, root.findtext("filename", "").strip()
 
