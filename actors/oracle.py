@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.detections import Detections
+from boxseek.common.windows import Window
 from boxseek.config.schema import Config
 from boxseek.data.dataset import Dataset
 from boxseek.methods.structured.binary import train_binary
@@ -29,13 +30,16 @@ class Oracle:
         return most_violated(images, class_id, weights, self._config.structured.absent_share)
 
     def train_baseline(self, class_id: int) -> NDArray[np.float64]:
-        settings = self._config.structured
+        settings, seed = self._config.structured, self._config.seed
         return train_with_best_c(
             self._images,
             class_id,
-            lambda images, c_values: train_binary(images, class_id, c_values, settings.negatives),
+            lambda images, c_values: train_binary(
+                images, class_id, c_values, settings.negatives, seed
+            ),
             settings.binary_c,
             settings.folds,
+            seed,
         )
 
     def finish(self, class_id: int, weights: NDArray[np.float64]) -> ClassModel:
@@ -54,6 +58,9 @@ class SvmEvaluator:
     def detect(self, rows: Sequence[int]) -> list[dict[str, Detections]]:
         images = ((self._corpus[row], self._dataset[row]) for row in rows)
         return [
-            {name: m.detect(features, s.width, s.height) for name, m in self._models.items()}
+            {
+                name: m.detect(features, Window.whole((s.width, s.height)))
+                for name, m in self._models.items()
+            }
             for features, s in images
         ]

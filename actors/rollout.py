@@ -10,17 +10,14 @@ from torch import Tensor
 from boxseek.common.boxes import iou
 from boxseek.compute.devices import cuda_graphed, pick_device, pick_dtype
 from boxseek.compute.randomness import derive_seed
-from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
 from boxseek.methods.agent.actions import TRIGGER
-from boxseek.methods.agent.agent import build_heads, build_network, build_observer
+from boxseek.methods.agent.builder import AgentBuilder, Images
 from boxseek.methods.agent.environment import BoxEnv, State
 from boxseek.methods.agent.episodes import Transitions, play
-from boxseek.methods.agent.seeds import find_seeds, whole_images
 from boxseek.methods.agent.starts import Starts
 from boxseek.replay.messages import Chunk, ChunkId
 from boxseek.replay.transport import ReplayTransport
-from boxseek.vision.maps import FeatureMaps
 
 ROUND_SECONDS = 1.0
 
@@ -37,29 +34,27 @@ class RolloutActor:
 
     def __init__(
         self,
-        config: Config,
-        scenes: FeatureMaps,
+        builder: AgentBuilder,
+        images: Images,
         objects: Objects,
         transport: ReplayTransport,
         first: ChunkId,
     ) -> None:
+        config = builder.config
         device = pick_device(config.cluster.device)
         dtype = pick_dtype(device, config.cluster.precision)
         self._config, self._transport, self._next = config, transport, first
-        self._observe = build_observer(config, scenes, device, dtype)
+        on_device = images.to(device)
+        self._observe = builder.make_observer(device, dtype).on(on_device)
         self._env = BoxEnv(config.agent, device)
-        if config.agent.starts == "paper":
-            seeds = whole_images(torch.from_numpy(objects.pairs()).to(device))
-        else:
-            heads = build_heads(config, scenes, device)
-            seeds = find_seeds(scenes.tensor(device), heads, config.search)
-        self._starts = Starts(objects, seeds, scenes.classes, config.rollout)
-        self._network = build_network(config, scenes.classes).eval().requires_grad_(False)
+        seeds = builder.training_seeds(on_device, objects, device)
+        self._starts = Starts(objects, seeds, builder.classes, config.rollout)
+        self._network = builder.make_network().eval().requires_grad_(False)
         self._network.to(device, dtype)
         self._version: int | None = None
         self._epsilon = torch.ones((), device=device)
         self._generator = torch.Generator(device)
-        self._play = cuda_graphed(self._play_chunk, self._generator, config.agent.has_fixed_shapes)
+        self._play = cuda_graphed(self._play_chunk, self._generator, builder.can_graph)
 
     def run(self) -> RolloutRound:
         """Send chunks for about a second, or until the stream is full."""

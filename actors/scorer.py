@@ -8,14 +8,13 @@ from torch import Tensor
 from boxseek.common.boxes import pairwise_iou
 from boxseek.compute.devices import pick_device, pick_dtype
 from boxseek.compute.randomness import derive_seed
-from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
-from boxseek.methods.agent.agent import Agent, view_width
+from boxseek.methods.agent.builder import Agent, AgentBuilder, Images
 from boxseek.methods.agent.environment import State
-from boxseek.vision.maps import FeatureMaps
+from boxseek.methods.paper.builder import whole_images
 
 ROUNDS = 3
-NEGATIVES_A_ROUND = 3000
+NEGATIVES_PER_ROUND = 3000
 STRIDE = 4  # the boxes of neighbouring steps are nearly the same
 
 
@@ -23,13 +22,13 @@ class Scorer:
     """As in R-CNN: true boxes against regions that overlap them little, mining the hard ones."""
 
     def __init__(
-        self, config: Config, scenes: FeatureMaps, objects: Objects, weights: dict[str, Tensor]
+        self, builder: AgentBuilder, images: Images, objects: Objects, weights: dict[str, Tensor]
     ) -> None:
-        self._config, self._objects, self._width = config, objects, view_width(config)
-        device = pick_device(config.cluster.device)
-        dtype = pick_dtype(device, config.cluster.precision)
-        self._agent = Agent(config, scenes, {"agent": weights}, device, dtype)
-        self._scenes = scenes.tensor(device)
+        self._config, self._objects, self._width = builder.config, objects, builder.view_width
+        self._device = pick_device(builder.config.cluster.device)
+        dtype = pick_dtype(self._device, builder.config.cluster.precision)
+        self._agent, self._images = Agent(builder, {"agent": weights}, self._device, dtype), images
+        self._on_device = images.to(self._device)
 
     def train(self, class_id: int) -> NDArray[np.float32]:
         """The SVM's weights, followed by its bias."""
@@ -50,7 +49,7 @@ class Scorer:
             if len(negatives):
                 negatives = random.permutation(negatives)  # before the first fit, all are as hard
                 hardest = np.argsort(-(negatives @ svm[:-1]), kind="stable")
-                negatives = negatives[hardest[: NEGATIVES_A_ROUND * (1 + 2 * svm.any())]]
+                negatives = negatives[hardest[: NEGATIVES_PER_ROUND * (1 + 2 * svm.any())]]
                 labels = np.arange(len(positives) + len(negatives)) < len(positives)
                 fit = LinearSVC(C=settings.c, class_weight={True: 2}, dual=False, tol=0.01)
                 fit.fit(np.concatenate([positives, negatives]), labels)
@@ -63,7 +62,7 @@ class Scorer:
         """Up to half with the class, and the rest without."""
         most = self._config.scorer.images
         with_class = random.permutation(np.unique(present))[: most // 2]
-        without = random.permutation(np.setdiff1d(np.arange(len(self._scenes)), present))
+        without = random.permutation(np.setdiff1d(np.arange(len(self._images)), present))
         return random.permutation(np.concatenate([with_class, without])[:most])
 
     def _attended_examples(
@@ -71,9 +70,10 @@ class Scorer:
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Views of the regions that the agent attends: those on an object, and those off all."""
         owners, boxes, overlaps = [images[:0]], [np.zeros((0, 4), np.float32)], [np.zeros(0)]
-        searched = (
-            self._agent.attend(self._scenes[images], only_class=class_id) if len(images) else []
-        )
+        searched = []
+        if len(images):
+            seeds = whole_images(len(images), [class_id], self._device)
+            searched = self._agent.attend(self._images[images].to(self._device), seeds=seeds)
         for image, attended in zip(images, searched, strict=True):
             here = self._objects.in_image(image)
             boxes.append(np.unique(attended.box[::STRIDE], axis=0))
@@ -91,7 +91,7 @@ class Scorer:
     ) -> NDArray[np.float32]:
         if not len(images):
             return np.zeros((0, self._width), np.float32)
-        image, box = (torch.tensor(part, device=self._scenes.device) for part in (images, boxes))
+        image, box = (torch.tensor(part, device=self._device) for part in (images, boxes))
         state = State.begin(image, torch.full_like(image, class_id), box, self._config.agent)
-        observer = self._agent.observer.on(self._scenes)
+        observer = self._agent.observer.on(self._on_device)
         return observer(observer.look(state))[:, : self._width].float().cpu().numpy()

@@ -11,6 +11,7 @@ import torch
 
 from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
+from boxseek.methods.agent.builder import AgentBuilder
 from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.neck import Heads
 
@@ -39,7 +40,7 @@ def show(name: str, value: float, unit: str, note: str = "") -> None:
     print(f"{name:<58}{figure:>12} {unit:<11}{note}", flush=True)
 
 
-def random_world(config: Config, images: int = 1000) -> tuple[FeatureMaps, Objects]:
+def random_world(config: Config, images: int = 1000) -> tuple[AgentBuilder, FeatureMaps, Objects]:
     """Maps of noise, too many for the processor's cache, with three objects and some seeds each."""
     random, grid = np.random.default_rng(0), config.backbone.size // 14
     maps = torch.randn(images, grid, grid, config.neck.channels).half().numpy()
@@ -51,6 +52,5 @@ def random_world(config: Config, images: int = 1000) -> tuple[FeatureMaps, Objec
         boxes,
         np.zeros(len(boxes), bool),
     )
-    return FeatureMaps(
-        maps, dict(Heads(config.neck.channels, CLASSES).state_dict()), CLASSES
-    ), objects
+    heads = Heads(config.neck.channels, CLASSES).state_dict(prefix="heads.")
+    return AgentBuilder(config, CLASSES, heads), FeatureMaps.of(maps), objects

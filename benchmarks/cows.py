@@ -44,7 +44,7 @@ def main(path: str) -> None:
         for name, (train, c_values) in trainers.items():
             fit = partial(lambda train, part, c: train(part, 0, c), train)
             weights = train_with_best_c(
-                [images[row] for row in rows], 0, fit, c_values, settings.folds
+                [images[row] for row in rows], 0, fit, c_values, settings.folds, seed=0
             )
             for image in (images[row] for row in held):
                 boxes, scores = propose(weight_maps(image.features, weights[None])[0], WORDS.search)

@@ -28,7 +28,8 @@ from torchvision.ops import MultiScaleRoIAlign
 import boxseek
 from benchmarks.common import show
 from boxseek.common.detections import Detections
-from boxseek.common.images import read_image, square_pixels
+from boxseek.common.images import read_image
+from boxseek.common.windows import Window
 from boxseek.compute.devices import mixed_precision, pick_dtype
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.average_precision import score
@@ -61,7 +62,8 @@ def build_peer(classes: int) -> FasterRCNN:
 
 def load(sample: Sample) -> tuple[torch.Tensor, torch.Tensor]:
     """Pixels, and what to multiply the image's own coordinates by."""
-    pixels = square_pixels(read_image(sample.path, at_least=SIZE)[0], SIZE)
+    picture, size = read_image(sample.path, at_least=SIZE)
+    pixels = Window.whole(size).resample(picture, (SIZE, SIZE))
     scale = SIZE / torch.tensor([sample.width, sample.height] * 2)
     return torch.from_numpy(pixels).permute(2, 0, 1), scale
 

@@ -18,6 +18,7 @@ from benchmarks.common import CLASSES, median_seconds, show
 from benchmarks.roles import learner_rate, rollout_rate
 from boxseek.api.detector import GPU_BATCH
 from boxseek.common.images import read_image
+from boxseek.common.windows import Window
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.presets import build_config
 from boxseek.data.synthetic import write_shapes
@@ -64,13 +65,17 @@ def show_stages(detector: boxseek.Detector, files: list[Path]) -> None:
         show(f"  {name} alone", len(files) / median_seconds(work), "images/s")
         return work()
 
-    def decode(file: Path) -> torch.Tensor:
-        return pipeline.prepare(read_image(file, at_least=pipeline.size)[0])
+    def decode(file: Path) -> object:
+        picture, _ = read_image(file, at_least=pipeline.size)
+        return pipeline.prepare(picture, window)
 
+    window = Window.whole((500, 375))  # for one shape, and so one batch
     pixels = stage("Decoding and resizing", lambda: list(map_on_cores(decode, files)))
-    maps = stage("Backbone and neck", lambda: pipeline.scenes(pixels))
+    maps = stage("Backbone and neck", lambda: pipeline.perception(pixels))
     searches = stage("Search", lambda: pipeline.agent.attend(maps))
-    ranked = partial(rank, size=(500, 500), settings=settings, least=least, trajectories=True)
+    ranked = partial(
+        rank, window=window, settings=settings, min_confidence=least, trajectories=True
+    )
     stage("Ranking", lambda: list(map(ranked, searches)))
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from benchmarks.common import show
 from benchmarks.runs import FinishedRun
+from boxseek.common.windows import Window
 from boxseek.evaluation.average_precision import score
 from boxseek.methods.agent.actions import TRIGGER
 from boxseek.methods.agent.ranking import rank
@@ -31,7 +32,9 @@ def main(run: Path) -> None:
     ):
         searches, settings = list(finished.searches(policy)), finished.config.search
         for mode in modes:
-            found = [rank(one, (s.width, s.height), settings, mode) for s, one in searches]
+            found = [
+                rank(one, Window.whole((s.width, s.height)), settings, mode) for s, one in searches
+            ]
             show(f"{name}, {mode} boxes", 100 * score(finished.dataset, found).map, "mAP")
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from safetensors.torch import load
 
 from benchmarks.common import median_seconds, random_world, show
 from benchmarks.runs import FinishedRun
@@ -18,12 +17,12 @@ from boxseek.actors.rollout import RolloutActor
 from boxseek.common.boxes import pairwise_iou
 from boxseek.config.presets import build_config
 from boxseek.methods.agent.actions import TRIGGER
-from boxseek.methods.agent.agent import build_network
 from boxseek.methods.agent.ranking import proposal_order
+from boxseek.methods.paper.builder import CropBuilder
+from boxseek.methods.paper.pictures import Pictures
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.transport import MemoryTransport
 from boxseek.vision.backbones.weights import read_checkpoint
-from boxseek.vision.maps import FeatureMaps
 
 PROPOSALS = 10
 
@@ -54,12 +53,12 @@ def crop_speed() -> None:
         MemoryTransport(),
     )
     # So many pictures that no chunk meets the crops that an earlier one left in memory.
-    _, objects = random_world(config, images=1000)
+    *_, objects = random_world(config, images=1000)
     pictures = np.random.default_rng(0).integers(256, size=(1000, 448, 448, 3), dtype=np.uint8)
-    scenes = FeatureMaps(pictures, load(read_checkpoint(config.backbone.name)), classes=2)
-    transport.publish(Weights(0, 0.1, build_network(config, 2).state_dict()))
+    builder = CropBuilder(config, 2, read_checkpoint(config.backbone.name))
+    transport.publish(Weights(0, 0.1, builder.make_network().state_dict()))
     objects = objects._replace(class_id=objects.class_id % 2)
-    actor = RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
+    actor = RolloutActor(builder, Pictures(pictures), objects, transport, ChunkId(0, 0, 0))
     actor.refresh()
     chunks = itertools.count()
     seconds = median_seconds(lambda: actor.collect(next(chunks)), repeats=3)

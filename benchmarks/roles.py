@@ -23,7 +23,7 @@ from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.average_precision import score
 from boxseek.learner.q_learner import QLearner
 from boxseek.learner.schedules import TrainingBudget
-from boxseek.methods.agent.agent import Agent, build_network
+from boxseek.methods.agent.builder import Agent, AgentBuilder
 from boxseek.replay.messages import ChunkId
 from boxseek.replay.transport import MemoryTransport
 from boxseek.vision.backbones.weights import read_checkpoint
@@ -33,10 +33,10 @@ WIDE_NETWORK = {"agent.lattice": 7, "agent.hidden": 416}  # 1.6M parameters
 
 
 def inline_roles(config: Config) -> tuple[QLearner, RolloutActor]:
-    (scenes, objects), transport = random_world(config), MemoryTransport()
-    learner = QLearner(config, scenes, transport)
+    (builder, maps, objects), transport = random_world(config), MemoryTransport()
+    learner = QLearner(builder, maps, transport)
     learner.run(ENDLESS)  # publishes the first weights
-    return learner, RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
+    return learner, RolloutActor(builder, maps, objects, transport, ChunkId(0, 0, 0))
 
 
 def rollout_rate(config: Config) -> float:
@@ -62,16 +62,15 @@ def learner_rate(config: Config) -> float:
 
 def search_rate(config: Config) -> float:
     """Seeds included, 64 images at once, as an evaluator searches."""
-    (scenes, _), device = random_world(config, images=64), pick_device()
-    weights = build_network(config, scenes.classes).state_dict()
-    agent = Agent(config, scenes, {"agent": weights}, device, pick_dtype(device))
-    maps = scenes.tensor(device)
+    (builder, maps, _), device = random_world(config, images=64), pick_device()
+    weights = builder.make_network().state_dict()
+    agent, maps = Agent(builder, {"agent": weights}, device, pick_dtype(device)), maps.to(device)
     steps = sum(len(attended.box) for attended in agent.attend(maps))
     return steps / median_seconds(lambda: agent.attend(maps))
 
 
 def encoding_rate(config: Config) -> float:
-    encoder = Encoder(config, read_checkpoint(config.backbone.name))
+    encoder = Encoder(config, read_checkpoint(config.backbone.name), pick_dtype(pick_device()))
     Image.effect_noise((500, 375), 30).convert("RGB").save(file := io.BytesIO(), "JPEG")
     return 4 / median_seconds(lambda: encoder.encode([("noise", file.getvalue())] * 4), repeats=3)
 
@@ -95,11 +94,11 @@ def ray_rates(config: Config, seconds: float = 12) -> tuple[float, float]:
     from boxseek.cluster.launch import Services, open_engine
 
     with open_engine("ray", Services(), config) as engine:
-        plan, (scenes, objects) = engine.reserve(config.cluster), random_world(config)
-        scenes, first = engine.share(scenes), ChunkId(0, 0, 0)
-        learner = engine.start(QLearner, (config, scenes, engine.transport), plan.learner)
+        plan, (builder, maps, objects) = engine.reserve(config.cluster), random_world(config)
+        maps, first = engine.share(maps), ChunkId(0, 0, 0)
+        learner = engine.start(QLearner, (builder, maps, engine.transport), plan.learner)
         actor = engine.start(
-            RolloutActor, (config, scenes, objects, engine.transport, first), plan.worker
+            RolloutActor, (builder, maps, objects, engine.transport, first), plan.worker
         )
         acting, marks = actor.call(RolloutActor.run), []
         while len(marks) < 2 or marks[-1][0] - marks[0][0] < seconds:
@@ -122,7 +121,8 @@ def main() -> None:
     show("Rollout, one core", rollout_rate(config), "steps/s")
     torch.set_num_threads(threads)
     for each in (config, build_config(overrides=WIDE_NETWORK)):
-        size = sum(value.numel() for value in build_network(each, CLASSES).parameters())
+        network = AgentBuilder(each, CLASSES, {}).make_network()
+        size = sum(value.numel() for value in network.parameters())
         rate, ratio = ray_rates(each)
         note = f"{size / 1e6:.1f}M parameters, {ratio:.2f} samples an insert"
         show(f"Learner on Ray and Redis, {threads} cores", rate, "samples/s", note)

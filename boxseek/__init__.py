@@ -6,46 +6,20 @@ boxseek.train("my-folder", out="run")
 found = boxseek.Detector.load("run").predict("photo.jpg")
 """
 
-import importlib
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-from boxseek.common.environment import environment, patient_threads
+import lazy_loader
 
-if TYPE_CHECKING:
-    from boxseek.api.detector import Detector
-    from boxseek.api.evaluation import evaluate
-    from boxseek.api.training import demo, train
-    from boxseek.common.detections import Detections
-    from boxseek.common.errors import BoxseekError
-    from boxseek.data.loading import load_dataset
-    from boxseek.methods.structured.subwindow import best_subwindow
-
-__all__ = [
-    "BoxseekError",
-    "Detections",
-    "Detector",
-    "best_subwindow",
-    "demo",
-    "evaluate",
-    "load_dataset",
-    "train",
-]
+# In a clone, symlinks bring the top-level code folders in. Git for Windows makes them plain files.
+if (Path(__file__).parent / "common").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Imported on first use, because torch alone takes a second and `boxseek --help` needs none of it.
-_HOMES = {
-    "BoxseekError": "common.errors",
-    "Detections": "common.detections",
-    "Detector": "api.detector",
-    "best_subwindow": "methods.structured.subwindow",
-    "demo": "api.training",
-    "evaluate": "api.evaluation",
-    "load_dataset": "data.loading",
-    "train": "api.training",
-}
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'boxseek' has no attribute {name!r}")
+    from boxseek.common.environment import environment, patient_threads
+
     with environment(patient_threads()):
-        return getattr(importlib.import_module(f"boxseek.{_HOMES[name]}"), name)
+        return _import(name)

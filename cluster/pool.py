@@ -16,7 +16,7 @@ Job = TypeVar("Job")
 T = TypeVar("T")
 P = ParamSpec("P")
 
-# A role that dies this often with no finished call between is broken, not unlucky.
+# A role that dies this often with no progress of the run between is broken, not unlucky.
 MAX_LOSSES_IN_A_ROW = 5
 POLL_SECONDS = 0.25
 
@@ -33,7 +33,7 @@ class Worker(Generic[Role]):
     index: int
     role: type[Role]
     arguments: Callable[[], Sequence[object]]  # asked for anew for each process
-    needs: Resources
+    resources: Resources
     losses_in_a_row: int = 0
     process: Process = field(init=False)
 
@@ -55,10 +55,10 @@ class WorkerPool:
         index: int,
         role: type[Role],
         arguments: Callable[[], Sequence[object]],
-        needs: Resources,
+        resources: Resources,
     ) -> Worker[Role]:
-        worker = Worker(kind, index, role, arguments, needs)
-        worker.process = self.engine.start(role, arguments(), needs)
+        worker = Worker(kind, index, role, arguments, resources)
+        worker.process = self.engine.start(role, arguments(), resources)
         self._workers.append(worker)
         return worker
 
@@ -69,6 +69,11 @@ class WorkerPool:
 
     def stop_all(self) -> None:
         self.stop(*self._workers)
+
+    def forget_losses(self) -> None:
+        """Call when the run has come further than ever before. A finished call is not enough."""
+        for worker in self._workers:
+            worker.losses_in_a_row = 0
 
     def submit(
         self,
@@ -91,12 +96,10 @@ class WorkerPool:
         """The outcome of a call. Raises Replaced if the worker was lost."""
         self.finished([future])
         try:
-            outcome = future.result()
+            return future.result()
         except ProcessLost as loss:
             self._replace(worker, loss)
             raise Replaced from loss
-        worker.losses_in_a_row = 0
-        return outcome
 
     def call(
         self,
@@ -155,5 +158,5 @@ class WorkerPool:
                 f"cause, then pass --resume. The last time: {loss}"
             ) from loss
         worker.process.stop()
-        worker.process = self.engine.start(worker.role, worker.arguments(), worker.needs)
+        worker.process = self.engine.start(worker.role, worker.arguments(), worker.resources)
         self._on_restart(worker)

@@ -1,1 +1,1 @@
-"""The roles that hold weights and improve them, and the checkpoints that outlive them."""
+"""The roles that hold weights and improve them."""

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from boxseek.compute.devices import cuda_graphed, mixed_precision, pick_device, pick_dtype
 from boxseek.compute.randomness import derive_seed, seeded
-from boxseek.config.schema import Config, LearnerSettings
+from boxseek.config.schema import LearnerSettings
+from boxseek.learner.restoring import restore_optimiser, restoring
 from boxseek.learner.schedules import (
     Round,
     Timer,
@@ -20,15 +21,15 @@ from boxseek.learner.schedules import (
     rate_factor,
 )
 from boxseek.methods.agent.actions import TRIGGER, Moves
-from boxseek.methods.agent.agent import build_network, build_observer
+from boxseek.methods.agent.builder import AgentBuilder, Images
 from boxseek.methods.agent.episodes import Transitions
 from boxseek.methods.agent.losses import auxiliary_loss, td_loss
+from boxseek.methods.agent.network import Outputs
 from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.buffer import ReplayBuffer
 from boxseek.replay.messages import Weights
 from boxseek.replay.transport import ReplayTransport
-from boxseek.runs.checkpoint import on_cpu, restore_optimiser
-from boxseek.vision.maps import FeatureMaps
+from boxseek.runs.checkpoint import AgentState
 
 
 class QLearner:
@@ -36,20 +37,21 @@ class QLearner:
 
     def __init__(
         self,
-        config: Config,
-        scenes: FeatureMaps,
+        builder: AgentBuilder,
+        images: Images,
         transport: ReplayTransport,
-        state: dict[str, Any] | None = None,
+        state: AgentState | None = None,
         head_start: dict[str, Tensor] | None = None,
     ) -> None:
+        config = builder.config
         device = pick_device(config.cluster.device)
         self._config, self._transport = config, transport
         self._dtype = pick_dtype(device, config.cluster.precision)
-        self._observe = build_observer(config, scenes, device, self._dtype)
+        self._observe = builder.make_observer(device, self._dtype).on(images.to(device))
         self._moves = Moves(config.agent.alpha, config.agent.least_side, device)
         self._buffer = ReplayBuffer(transport, config.replay, device)
         with seeded(config.seed, "network"):
-            self._network = build_network(config, scenes.classes).to(device)
+            self._network = builder.make_network().to(device)
         self._network.load_state_dict(head_start or {}, strict=False)
         self._target = copy.deepcopy(self._network).eval().requires_grad_(False).to(self._dtype)
         self._optimiser = _build_optimiser(self._network, config.learner, device)
@@ -59,8 +61,10 @@ class QLearner:
         self._generator = torch.Generator(device)
         # A learner with one thread runs its target network on the time that the actors leave.
         is_alone = device.type == "cpu" and torch.get_num_threads() == 1
-        self._beside = ThreadPoolExecutor(1) if is_alone and (os.cpu_count() or 1) > 1 else None
-        self._step = cuda_graphed(self._update, self._generator, config.agent.has_fixed_shapes)
+        self._target_thread = (
+            ThreadPoolExecutor(1) if is_alone and (os.cpu_count() or 1) > 1 else None
+        )
+        self._step = cuda_graphed(self._update, self._generator, builder.can_graph)
 
     def run(self, budget: TrainingBudget) -> Round:
         """Learn until it is time to publish, or the stream runs dry."""
@@ -86,7 +90,7 @@ class QLearner:
             self._progress,
             loss,
             {
-                **self._totals(),
+                **self._buffer.state().totals(),
                 "replay_samples_per_insert": self._buffer.samples / max(ring.inserts, 1),
                 "replay_transitions": len(ring),
                 "replay_size_bytes": ring.nbytes,
@@ -95,37 +99,28 @@ class QLearner:
             },
         )
 
-    def state(self) -> dict[str, Any]:
-        return on_cpu(
-            {
-                "updates": self._updates,
-                "progress": self._progress,
-                "network": self._network.state_dict(),
-                "target": self._target.state_dict(),
-                "optimiser": self._optimiser.state_dict()["state"],
-                "replay": self._buffer.state(),
-                "totals": self._totals(),
-            }
-        )
-
-    def _totals(self) -> dict[str, int]:
-        return {
-            "learner_samples": self._buffer.samples,
-            "replay_inserts": self._buffer.ring.inserts,
-        }
+    def state(self) -> AgentState:
+        return AgentState(
+            updates=self._updates,
+            progress=self._progress,
+            network=self._network.state_dict(),
+            target=self._target.state_dict(),
+            optimiser=self._optimiser.state_dict()["state"],
+            replay=self._buffer.state(),
+        ).on_cpu()
 
     def _update(self) -> Tensor:
         config = self._config
         batch = Transitions(**self._buffer.ring.sample(config.learner.batch, self._generator))
         state, action = batch.state(), batch.action.long()
-        valued = self._beside.submit(self._next_q, batch) if self._beside else None
+        valued = self._target_thread.submit(self._next_q, batch) if self._target_thread else None
         observations = self._observe(state)
         with mixed_precision(self._generator.device, self._dtype):
             outputs = self._network(observations, state.class_id)
         next_q = valued.result() if valued else self._next_q(batch)
         discounts = config.learner.gamma * (action != TRIGGER)
         loss = td_loss(outputs.q, action, batch.reward, discounts, next_q)
-        if not config.agent.separate:
+        if isinstance(outputs, Outputs):  # the paper's networks give Q-values alone
             outcomes = self._moves.outcomes(batch.box)
             rewards, overlaps = action_rewards(outcomes, batch.target, config.agent.trigger_iou)
             loss = loss + auxiliary_loss(outputs, batch.box, batch.target, rewards, overlaps)
@@ -140,7 +135,7 @@ class QLearner:
         return q
 
     def _publish(self) -> None:
-        """Asks the board what it holds, which also refills one that a restart has emptied."""
+        """Compares with what is published, so a Redis that restarted empty is refilled."""
         if self._transport.published_version() != self._updates:
             tensors = {
                 name: value.to(self._dtype, copy=True)
@@ -149,12 +144,13 @@ class QLearner:
             epsilon = exploration(self._progress, self._config.rollout)
             self._transport.publish(Weights(self._updates, epsilon, tensors))
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._updates, self._progress = state["updates"], state["progress"]
-        self._network.load_state_dict(state["network"])
-        self._target.load_state_dict(state["target"])
-        restore_optimiser(self._optimiser, state["optimiser"])
-        self._buffer.restore(state["replay"])
+    def _restore(self, state: AgentState) -> None:
+        self._updates, self._progress = state.updates, state.progress
+        with restoring():
+            self._network.load_state_dict(state.network)
+            self._target.load_state_dict(state.target)
+            restore_optimiser(self._optimiser, state.optimiser)
+        self._buffer.restore(state.replay)
 
 
 def _build_optimiser(

@@ -23,7 +23,7 @@ class TrainingBudget:
 
 
 class Timer:
-    """Follows one round of a learner along its budget."""
+    """Measures a learner's progress through its budget, during one call."""
 
     def __init__(self, budget: TrainingBudget, progress: float) -> None:
         self._budget, self._from, self._started = budget, progress, time.monotonic()

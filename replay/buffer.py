@@ -1,13 +1,12 @@
 """The learner's end of replay: takes chunks off the stream as the rate limit calls for them."""
 
-from typing import Any
-
 import torch
 
 from boxseek.config.schema import ReplaySettings
 from boxseek.replay.messages import Chunk
 from boxseek.replay.ring import Ring
 from boxseek.replay.transport import ReplayTransport
+from boxseek.runs.checkpoint import ReplayState
 
 
 class ReplayBuffer:
@@ -48,10 +47,9 @@ class ReplayBuffer:
         self.latest[producer] = (incarnation, sequence)
         self.ring.add(chunk.columns)
 
-    def state(self) -> dict[str, Any]:
-        return {"ring": self.ring.state(), "samples": self.samples, "latest": self.latest}
+    def state(self) -> ReplayState:
+        return ReplayState(ring=self.ring.state(), samples=self.samples, latest=self.latest)
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.ring.restore(state["ring"])
-        self.samples = state["samples"]
-        self.latest = {producer: (*last,) for producer, last in state["latest"].items()}
+    def restore(self, state: ReplayState) -> None:
+        self.ring.restore(state.ring)
+        self.samples, self.latest = state.samples, dict(state.latest)

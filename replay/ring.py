@@ -1,10 +1,11 @@
 """The newest transitions, on the learner's device."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
+
+from boxseek.runs.checkpoint import RingState
 
 
 class Ring:
@@ -47,12 +48,12 @@ class Ring:
         rows = torch.randint(2**62, (count,), device=self._table.device, generator=generator)
         return self._columns(self._table.index_select(0, rows.remainder_(self._size)))
 
-    def state(self) -> dict[str, Any]:
-        return {"inserts": self.inserts, "columns": self._columns(self._table[: len(self)])}
+    def state(self) -> RingState:
+        return RingState(inserts=self.inserts, columns=self._columns(self._table[: len(self)]))
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.add(state["columns"])
-        self.inserts = state["inserts"]
+    def restore(self, state: RingState) -> None:
+        self.add(state.columns)
+        self.inserts = state.inserts
 
     def _lay_out(self, columns: dict[str, Tensor]) -> None:
         """The widest types come first, which keeps every column aligned."""

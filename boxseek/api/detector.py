@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
 import torch
+from numpy.typing import NDArray
 
 from boxseek.api.pictures import Picture, open_picture
-from boxseek.api.pipelines import Pipeline, build_pipeline
 from boxseek.common.detections import Detections
 from boxseek.common.errors import ConfigError, DataError, ModelError
+from boxseek.common.windows import Window
+from boxseek.compute.batching import batches_by_shape
 from boxseek.compute.devices import Precision, pick_device, pick_dtype
 from boxseek.compute.threads import map_on_cores
+from boxseek.methods import method_for
+from boxseek.methods.protocol import Pipeline
 from boxseek.runs.model import PACKAGED_MODEL, Card, StoredModel
 
 GPU_BATCH = 128
@@ -51,8 +55,14 @@ class Detector:
         """
         path = PACKAGED_MODEL if model is None else Path(model)
         stored, place = StoredModel.load(path), pick_device(device)
+        method, dtype = method_for(stored.card.config), pick_dtype(place, precision)
         try:
-            pipeline = build_pipeline(stored, place, pick_dtype(place, precision), backbone)
+            pipeline = method.load_pipeline(stored, place, dtype, backbone)
+        except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+            raise ModelError(
+                f"The model can't be put on {place} ({str(error).splitlines()[0]}). Free the GPU's "
+                "memory, or pass --device cpu."
+            ) from error
         except (RuntimeError, KeyError) as error:
             reason = " ".join(str(error).split())[:300]
             raise ModelError(f"{path}: the weights don't fit model.json ({reason}).") from error
@@ -111,15 +121,21 @@ class Detector:
         return self.confidence if confidence is None else confidence
 
     def _prepare(self, image: Picture) -> "_Prepared":
-        picture, size = open_picture(image, at_least=self.pipeline.size)
-        return _Prepared(self.pipeline.prepare(picture), size)
+        try:
+            picture, size = open_picture(image, at_least=self.pipeline.size)
+            return _Prepared(self.pipeline.prepare(picture, Window.whole(size)), Window.whole(size))
+        except MemoryError:
+            name = image if isinstance(image, str | Path) else "A picture"
+            raise DataError(f"{name}: is too large for the free memory. Shrink it.") from None
 
     def _detect(self, batch: list["_Prepared"], threshold: float) -> list[Seen]:
-        inputs, sizes = zip(*batch, strict=True)
-        found = self.pipeline.detect(inputs, sizes, threshold)
-        return [Seen(size, one) for size, one in zip(sizes, found, strict=True)]
+        found: dict[int, Detections] = {}
+        for rows in batches_by_shape((one.input.shape for one in batch), len(batch)):
+            inputs, windows = zip(*(batch[row] for row in rows), strict=True)
+            found.update(zip(rows, self.pipeline.detect(inputs, windows, threshold), strict=True))
+        return [Seen(one.window.picture, found[row]) for row, one in enumerate(batch)]
 
 
 class _Prepared(NamedTuple):
-    input: Any
-    size: tuple[int, int]
+    input: NDArray[Any]
+    window: Window

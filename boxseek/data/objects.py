@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from boxseek.common.windows import Window
 from boxseek.data.dataset import Sample
 
 
@@ -21,7 +22,7 @@ class Objects(NamedTuple):
             np.repeat(np.arange(len(samples)), [len(sample.class_id) for sample in samples]),
             np.concatenate([sample.class_id for sample in samples]),
             np.concatenate(
-                [s.xyxy / np.array([s.width, s.height] * 2, np.float32) for s in samples]
+                [Window.whole((s.width, s.height)).to_fractions(s.xyxy) for s in samples]
             ),
             np.concatenate([sample.difficult for sample in samples]),
         )

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from boxseek.cluster.pool import Replaced, Worker
 from boxseek.common.errors import Interrupted, ServiceError, Stalled
 from boxseek.learner.schedules import Round, TrainingBudget
+from boxseek.runs.checkpoint import LearnerState
 from boxseek.training.session import Session
 
 RETRY_SECONDS = 0.25
@@ -18,8 +19,7 @@ LAST_STATE_SECONDS = 8
 class Learner(Protocol):
     def run(self, budget: TrainingBudget) -> Round: ...
 
-    def state(self) -> dict[str, Any]:
-        """Has `progress` and `updates`, and may have `totals`: its counters, by metric."""
+    def state(self) -> LearnerState: ...
 
 
 AnyLearner = TypeVar("AnyLearner", bound=Learner)
@@ -36,43 +36,42 @@ class RecurringCall:
 
 def learn(
     session: Session,
-    stage: str,
+    stage: Literal["neck", "agent"],
     learner: Worker[AnyLearner],
     budget: Callable[[], TrainingBudget],
     helpers: Sequence[RecurringCall] = (),
     *,
     detail: Callable[[], str] = str,
 ) -> None:
-    """Run the learner to its end, keeping `session.state[stage]` and the checkpoint up to date.
+    """Run the learner to its end, keeping the checkpoint's part for the stage up to date.
 
     A learner that is replaced must take that state among its arguments.
     """
     pool, role = session.pool, learner.role
+    saved: LearnerState | None = getattr(session.checkpoint, stage)
+
+    def keep(state: LearnerState) -> None:
+        nonlocal saved
+        saved = state
+        setattr(session.checkpoint, stage, state)
 
     def finish(report: Round) -> None:
         if report.loss is not None:
             advance(report.progress, f"loss {report.loss:.3f} {detail()}")
             _publish(session, stage, report)
-        if report.progress >= 1 or session.checkpoint_is_due():
-            session.state[stage] = pool.call(learner, role.state)
-            session.checkpoint()
+        if report.progress >= 1 or session.save_is_due():
+            keep(pool.call(learner, role.state))
+            session.save()
 
-    for name, total in session.state.get(stage, {}).get("totals", {}).items():
-        session.metrics.resume_total(name, total)
-    session.metrics.resume_total(
-        "learner_updates", session.state.get(stage, {}).get("updates", 0), stage
-    )
-    calls = [
-        *helpers,
-        RecurringCall(learner, lambda: pool.submit(learner, role.run, budget()), finish),
-    ]
+    session.metrics.resume_total("learner_updates", saved.updates if saved else 0, stage)
+    learning = RecurringCall(learner, lambda: pool.submit(learner, role.run, budget()), finish)
     with session.stage(stage) as advance:
         try:
-            _keep_busy(session, calls, lambda: session.state.get(stage, {}).get("progress") == 1)
+            _keep_busy(session, [*helpers, learning], lambda: bool(saved and saved.progress == 1))
         except (Interrupted, Stalled):
             last = pool.submit(learner, role.state)
             if wait([last], LAST_STATE_SECONDS).done and not last.exception():
-                session.state[stage] = last.result()
+                keep(last.result())
             raise
 
 

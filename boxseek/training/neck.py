@@ -1,115 +1,117 @@
-"""From images to the maps that an agent searches: encode, train the neck, and apply it."""
+"""From images to feature maps: encode them, train the neck, and apply it."""
 
-import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from safetensors.torch import load
 from torch import Tensor
 
-from boxseek.cluster.pool import Replaced, T, Worker
+from boxseek.cluster.pool import Replaced, Worker
 from boxseek.common.errors import DataError
-from boxseek.common.files import cache_home
-from boxseek.common.images import read_image, square_pixels
-from boxseek.compute.threads import map_on_cores
+from boxseek.compute.batching import map_by_shape
+from boxseek.compute.devices import pick_device
 from boxseek.config.data_defaults import neck_updates
-from boxseek.data.dataset import Dataset, Sample
+from boxseek.config.schema import Config
+from boxseek.data.dataset import Dataset
 from boxseek.data.objects import Objects
-from boxseek.learner.neck_learner import FeaturesMissing, NeckLearner
+from boxseek.learner.neck_learner import CPU_IMAGES_AT_ONCE, NeckLearner
 from boxseek.training.encoding import encode_missing
 from boxseek.training.inputs import Inputs
 from boxseek.training.learning import learn
+from boxseek.training.minutes import NECK_SHARE
+from boxseek.training.results import half_precision
 from boxseek.training.session import Session
-from boxseek.vision.cache import cache_name
+from boxseek.training.splits import Split, divide, spool
+from boxseek.vision.backbones.loading import load_dinov2
+from boxseek.vision.backbones.weights import read_checkpoint
+from boxseek.vision.mapper import FrozenNeck
 from boxseek.vision.maps import FeatureMaps
+from boxseek.vision.store import FeaturesMissing, FeatureStore
+from boxseek.vision.tokens import grid_for
 
-SHARE_OF_MINUTES = 0.55  # of what encoding leaves
-IMAGES_A_CALL = 128
-
-
-@dataclass(frozen=True)
-class Mapped:
-    """A split, and the map of each of its images."""
-
-    dataset: Dataset
-    scenes: FeatureMaps
+Weights = dict[str, Tensor]
 
 
-def make_maps(session: Session, inputs: Inputs) -> tuple[Mapped, Mapped]:
-    """The training and the held-out split, less any image that could not be encoded."""
-    config, state, pool = session.config, session.state, session.pool
-    data, keys, backbone = inputs.data, inputs.keys, inputs.backbone
-    cache, objects = cache_name(inputs.backbone_sha256, config), Objects.of(data.train.samples)
+def read_backbone(config: Config) -> bytes:
+    checkpoint = read_checkpoint(config.backbone.name)
+    load_dinov2(checkpoint, config.backbone, torch.float32)
+    return checkpoint
 
-    def arguments() -> Sequence[object]:
-        train_keys = [keys[sample.path] for sample in data.train]
-        return config, cache, train_keys, objects, len(data.train.classes)
 
-    learner = pool.start("learner", 0, NeckLearner, arguments, session.plan.lone_learner)
+def make_maps(
+    session: Session, inputs: Inputs
+) -> tuple[Split[FeatureMaps], Split[FeatureMaps], Weights]:
+    """Both splits, less any image that could not be encoded, and the neck as a model stores it."""
+    store = _store(session.config, inputs)
+    arguments = (session.config, store, len(inputs.data.train.classes))
+    learner = session.pool.start(
+        "learner", 0, NeckLearner, lambda: arguments, session.plan.lone_learner
+    )
     while True:
-        try:
-            files = {
-                key: path for path, key in keys.items() if key not in state.get("left_out", ())
-            }
-            left_out = encode_missing(session, learner, files, backbone)
-            state["left_out"] = dict.fromkeys([*state.get("left_out", ()), *sorted(left_out)])
-            train, held_out = (
-                replace(part, samples=[s for s in part if keys[s.path] not in state["left_out"]])
-                for part in (data.train, data.held_out)
-            )
-            if not train.object_counts().any() or not held_out.samples:
-                raise DataError("Too few images could be encoded to train and score. Allow more.")
-            _train_neck(session, learner, len(train), inputs.head_start.get("neck", {}))
-            every = [keys[sample.path] for sample in (*train, *held_out)]
-            maps = _gather(
-                session, every, lambda part: pool.call(learner, NeckLearner.scenes, part)
-            )
-        except (Replaced, FeaturesMissing):
-            continue  # the new learner may be on a node with an empty cache
-        pool.stop(learner)
-        return Mapped(train, maps[: len(train)]), Mapped(held_out, maps[len(train) :])
+        with suppress(Replaced, FeaturesMissing):  # a new learner's node may have an empty cache
+            train, held_out = _encode(session, learner, inputs)
+            neck = _train(session, learner, inputs, train)
+            keys = [inputs.keys[sample.path] for sample in (*train, *held_out)]
+            cells = _apply(session, learner, neck, keys)
+            session.pool.stop(learner)
+            maps = FeatureMaps(cells, np.array([store.grids[key] for key in keys]))
+            return *divide(maps, train, held_out), neck
 
 
-def _train_neck(
-    session: Session, learner: Worker[NeckLearner], images: int, start: dict[str, Tensor]
-) -> None:
-    state = session.state
-    session.pool.call(learner, NeckLearner.begin, set(state["left_out"]), start, state.get("neck"))
-    updates = neck_updates(session.config.neck, images, has_head_start=bool(start))
-    budget = session.budget("neck", updates, SHARE_OF_MINUTES * session.seconds_left)
-    learn(session, "neck", learner, budget)
+def _store(config: Config, inputs: Inputs) -> FeatureStore:
+    backbone = load_dinov2(inputs.backbone, config.backbone, torch.float32)
+    grids = {
+        inputs.keys[one.path]: grid_for((one.width, one.height), config.backbone, backbone.stride)
+        for one in (*inputs.data.train, *inputs.data.held_out)
+    }
+    width = backbone.channels * len(config.backbone.layers)
+    return FeatureStore(config, inputs.backbone_sha256, grids, width)
 
 
-def make_pictures(session: Session, inputs: Inputs) -> tuple[Mapped, Mapped]:
-    """For the crop observer, whose scenes are the pictures themselves."""
-    train, held_out, size = inputs.data.train, inputs.data.held_out, session.config.backbone.size
-    reader = load(inputs.backbone)
+def _encode(session: Session, learner: Worker[NeckLearner], inputs: Inputs) -> list[Dataset]:
+    left_out = set(session.checkpoint.left_out)
+    files = {key: path for path, key in inputs.keys.items() if key not in left_out}
+    left_out |= encode_missing(session, learner, files, inputs.backbone)
+    session.checkpoint.left_out = sorted(left_out)
+    train, held_out = (
+        replace(split, samples=[one for one in split if inputs.keys[one.path] not in left_out])
+        for split in (inputs.data.train, inputs.data.held_out)
+    )
+    if not train.object_counts().any() or not held_out.samples:
+        raise DataError("Too few images could be encoded to train and score. Allow more --minutes.")
+    return [train, held_out]
 
-    def squash(sample: Sample) -> NDArray[np.uint8]:
-        return square_pixels(read_image(sample.path, at_least=size)[0], size)
 
-    def pictures(samples: Sequence[Sample]) -> FeatureMaps:
-        return FeatureMaps(
-            np.stack(list(map_on_cores(squash, samples))), reader, len(train.classes)
+def _train(
+    session: Session, learner: Worker[NeckLearner], inputs: Inputs, train: Dataset
+) -> Weights:
+    checkpoint, start = session.checkpoint, inputs.head_start.get("neck", {})
+    keys, objects = [inputs.keys[sample.path] for sample in train], Objects.of(train.samples)
+    session.pool.call(learner, NeckLearner.begin, keys, objects, start, checkpoint.neck)
+    updates = neck_updates(session.config.neck, len(train), has_head_start=bool(start))
+    learn(
+        session, "neck", learner, session.budget("neck", updates, NECK_SHARE * session.seconds_left)
+    )
+    assert checkpoint.neck
+    return half_precision(checkpoint.neck.network)
+
+
+def _apply(
+    session: Session, learner: Worker[NeckLearner], weights: Weights, keys: Sequence[str]
+) -> NDArray[np.float16]:
+    """On the learner's node, since the tokens are there."""
+    config = session.config
+
+    def cells_of(role: NeckLearner, part: Sequence[str]) -> NDArray[np.float16]:
+        store, device = role.store, pick_device(config.cluster.device)
+        neck = FrozenNeck(weights, config.neck, device, store.dtype)
+        limit = CPU_IMAGES_AT_ONCE if device.type == "cpu" else len(part)
+        maps = map_by_shape(
+            lambda batch: neck(store.batch(batch)).cpu().numpy(), part, store.grids.get, limit
         )
+        return FeatureMaps.of(maps).cells
 
-    scenes = _gather(session, [*train, *held_out], pictures)
-    return Mapped(train, scenes[: len(train)]), Mapped(held_out, scenes[len(train) :])
-
-
-def _gather(
-    session: Session, items: Sequence[T], make: Callable[[Sequence[T]], FeatureMaps]
-) -> FeatureMaps:
-    """The maps go to a file with no name: they may outgrow memory, and nothing is left behind."""
-    cache_home().mkdir(parents=True, exist_ok=True)
-    with session.stage("map") as advance, tempfile.TemporaryFile(dir=cache_home()) as file:
-        for start in range(0, len(items), IMAGES_A_CALL):
-            session.check()
-            part = make(items[start : start + IMAGES_A_CALL])
-            file.write(part.maps.data)
-            advance((start + len(part)) / len(items), f"{start + len(part):,} images")
-        file.flush()
-        maps = np.memmap(file, part.maps.dtype, "r", shape=(len(items), *part.maps.shape[1:]))
-    return replace(part, maps=maps)
+    return spool(session, keys, lambda part: session.pool.call(learner, cells_of, part))

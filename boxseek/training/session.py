@@ -1,4 +1,4 @@
-"""One sitting of a run: its pool, its clock, its checkpoints and what it tells the user."""
+"""A run from one start or resume to its stop: its workers, clock, checkpoint and reporting."""
 
 import signal
 import threading
@@ -16,14 +16,14 @@ from boxseek.common.progress import Advance, Reporter
 from boxseek.config.schema import Config
 from boxseek.evaluation.average_precision import Scores
 from boxseek.learner.schedules import TrainingBudget
-from boxseek.runs.checkpoint import save_checkpoint
+from boxseek.runs.checkpoint import Checkpoint
 from boxseek.runs.folder import RunFolder
 
 Item = TypeVar("Item")
 
 
 class Session:
-    """`state` is what a checkpoint holds. Stages keep their own entries in it."""
+    """Stages keep `checkpoint` up to date, and `save` writes it."""
 
     def __init__(
         self,
@@ -31,25 +31,26 @@ class Session:
         engine: Engine,
         folder: RunFolder,
         reporter: Reporter,
-        state: dict[str, Any] | None,
+        checkpoint: Checkpoint,
         started: float,
     ) -> None:
         self.config, self.folder, self.note = config, folder, reporter.note
-        self.state = state or {"seconds": 0, "logged": 0, "hires": 0, "stage_seconds": {}}
+        self.checkpoint = checkpoint
         self.plan = engine.reserve(config.cluster)
         self.pool = WorkerPool(engine, self._on_restart, self.check)
         self.metrics = Exporter()
         self.trouble: ServiceError | None = None  # the likely cause, should the run stall
         self._reporter = reporter
-        self._origin = started - float(self.state["seconds"])
+        self._origin = started - checkpoint.seconds
         self._saved_at = self._advanced_at = time.monotonic()
+        self._furthest: dict[str, float] = {}  # the share that each stage has reached
         self._signal: int | None = None
         for role in ("encoder", "actor", "evaluator", "learner"):
             self.metrics("restarts", role)  # from zero, so that the first restart is an increase
 
     @property
     def seconds(self) -> float:
-        """Spent on the run, earlier sittings included."""
+        """Spent on the run, before a resume too."""
         return time.monotonic() - self._origin
 
     @property
@@ -61,21 +62,25 @@ class Session:
         """By `updates`, or with --minutes so as to end `seconds` after the stage first began."""
         if self.config.minutes is None:
             return lambda: TrainingBudget(updates)
-        end = self.state.setdefault(f"{stage}_ends", self.seconds + seconds)
+        end = self.checkpoint.deadlines.setdefault(stage, self.seconds + seconds)
         return lambda: TrainingBudget(updates, end - self.seconds)
-
-    def next_incarnation(self) -> int:
-        self.state["hires"] += 1
-        return int(self.state["hires"])
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Advance]:
-        """A progress bar. A stage that stops advancing for too long ends the run."""
-        spent, last = self.state["stage_seconds"], time.monotonic()
-        self._advanced_at = last
+        """A progress bar. A stage that stops advancing for too long ends the run.
+
+        A replaced learner enters its stage again and repeats lost work. That shows that it is
+        alive, but only new ground shows that it isn't dying at the same point every time.
+        """
+        spent, last = self.checkpoint.stage_seconds, time.monotonic()
+        if name not in self._furthest:
+            self._furthest[name], self._advanced_at = -1, last
 
         def advance(share: float, detail: str) -> None:
             nonlocal last
+            if share > self._furthest[name]:
+                self._furthest[name] = share
+                self.pool.forget_losses()
             self._advanced_at, self.trouble = time.monotonic(), None
             spent[name], last = spent.get(name, 0) + self._advanced_at - last, self._advanced_at
             self.metrics.update("stage_progress_ratio", share, name)
@@ -86,7 +91,7 @@ class Session:
             yield advance
             self.metrics.update("stage_progress_ratio", 1, name)
 
-    def share_out(
+    def map_in_jobs(
         self,
         stage: str,
         workers: Sequence[Worker[Role]],
@@ -104,19 +109,19 @@ class Session:
                 self.check()
         return [outcome for start in starts for outcome in parts[start]]
 
-    def for_each(
+    def map_each(
         self,
         stage: str,
         workers: Sequence[Worker[Role]],
         items: Sequence[Item],
         job: Callable[[Role, Item], T],
     ) -> list[T]:
-        """`share_out`, where each item is a job."""
+        """`map_in_jobs`, where each item is a job."""
 
         def submit(worker: Worker[Role], part: Sequence[Item]) -> Future[list[T]]:
             return self.pool.submit(worker, lambda role: [job(role, part[0])])
 
-        return self.share_out(stage, workers, items, 1, submit)
+        return self.map_in_jobs(stage, workers, items, 1, submit)
 
     def log(self, kind: str, **figures: object) -> None:
         self.folder.log({"kind": kind, "seconds": round(self.seconds, 2), **figures})
@@ -130,12 +135,12 @@ class Session:
                 self.metrics.update("average_precision_ratio", ap, name)
         self.log("evaluation", **figures, **{boxes: one.map for boxes, one in scores.items()})
 
-    def checkpoint_is_due(self) -> bool:
+    def save_is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= self.config.cluster.checkpoint_seconds
 
-    def checkpoint(self) -> None:
-        self.state |= {"seconds": self.seconds, "logged": self.folder.logged_bytes()}
-        save_checkpoint(self.folder.checkpoint, self.state)
+    def save(self) -> None:
+        self.checkpoint.seconds, self.checkpoint.logged = self.seconds, self.folder.logged_bytes()
+        self.checkpoint.save(self.folder.checkpoint)
         self._saved_at = time.monotonic()
 
     def check(self) -> None:

@@ -1,39 +1,61 @@
-"""A stored model's backbone and neck together: from pictures to maps."""
+"""Trained networks that make feature maps: the neck alone, and the backbone with it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from boxseek.compute.devices import mixed_precision
+from boxseek.config.schema import NeckSettings
 from boxseek.runs.model import StoredModel
-from boxseek.vision.backbones.dinov2 import Backbone
 from boxseek.vision.backbones.weights import checkpoint_of
+from boxseek.vision.maps import MapTensors
 from boxseek.vision.neck import Neck
+from boxseek.vision.tokens import Tokeniser, Tokens
+
+
+class FrozenNeck:
+    def __init__(
+        self,
+        weights: dict[str, Tensor],
+        settings: NeckSettings,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        width, classes = weights["stem.weight"].shape[1], len(weights["heads.evidence.bias"])
+        self._neck = Neck(width, classes, settings).requires_grad_(False)
+        self._neck.load_state_dict(weights)
+        self._neck.to(device)
+        self._device, self._dtype = device, dtype
+
+    @torch.inference_mode()
+    def __call__(self, tokens: Tokens) -> Tensor:
+        """Returns [B, height, width, channels] float16."""
+        values = tokens.values.to(self._device).to(self._dtype)
+        with mixed_precision(self._device, self._dtype):
+            return self._neck.forward(values, tokens.grid).half().contiguous()
 
 
 class Mapper:
+    """A stored model's backbone and neck."""
+
     def __init__(
         self,
         model: StoredModel,
         device: torch.device,
         dtype: torch.dtype,
-        backbone_folder: str | Path | None = None,
+        backbone: str | Path | None = None,
     ) -> None:
         config = model.card.config
-        checkpoint = checkpoint_of(model.card, backbone_folder)
-        self._backbone = Backbone(checkpoint, config.backbone, device, dtype)
-        width = self._backbone.width * len(config.backbone.layers)
-        self.neck = Neck(width, len(model.card.classes), config.neck).requires_grad_(False)
-        self.neck.load_state_dict(model.parts["neck"])
-        self.neck.to(device)
-        self._device, self._dtype = device, dtype
+        checkpoint = checkpoint_of(model.card, backbone)
+        self._tokeniser = Tokeniser(checkpoint, config.backbone, device, dtype)
+        self._neck = FrozenNeck(model.parts["neck"], config.neck, device, dtype)
+        self.prepare = self._tokeniser.prepare
 
-    def from_pixels(self, pixels: Tensor) -> Tensor:
-        """[B, size, size, 3] uint8 -> [B, grid, grid, channels] float16."""
-        return self.from_tokens(self._backbone(pixels))
-
-    @torch.inference_mode()
-    def from_tokens(self, tokens: Tensor) -> Tensor:
-        with mixed_precision(self._device, self._dtype):
-            return self.neck.forward(tokens.to(self._device, self._dtype)).half().contiguous()
+    def __call__(self, pixels: Sequence[NDArray[np.uint8]]) -> MapTensors:
+        """The maps of prepared pictures of one shape."""
+        tokens = self._tokeniser(pixels)
+        return MapTensors.of(self._neck(tokens).flatten(0, 2), [tokens.grid] * len(pixels))

@@ -8,16 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from boxseek.common.windows import Grid
 from boxseek.config.schema import NeckSettings
 
 SIDES = 3  # of the seeds: 1/2, 1/8 and 1/32 of the image
 ATTENTION_REACH = (1.0, 3.0, 6.0, 12.0)  # each head's penalty for a distance of one image side
 
 
-def cell_centres(grid: int, device: torch.device) -> Tensor:
-    """[grid², 2] as (x, y) fractions, row by row."""
-    stops = (torch.arange(grid, device=device) + 0.5) / grid
-    return torch.stack([stops.repeat(grid), stops.repeat_interleave(grid)], dim=1)
+def axis_centres(cells: int, device: torch.device) -> Tensor:
+    return (torch.arange(cells, device=device) + 0.5) / cells
+
+
+def cell_centres(grid: Grid, device: torch.device) -> Tensor:
+    """[cells, 2] as (x, y) fractions, row by row."""
+    y, x = (axis_centres(cells, device) for cells in grid)
+    return torch.stack([x.repeat(grid.height), y.repeat_interleave(grid.width)], dim=1)
 
 
 def seed_side(index: Tensor) -> Tensor:
@@ -30,7 +35,7 @@ def nearest_seed_side(areas: Tensor) -> Tensor:
 
 
 class Heads(nn.Module):
-    """Linear readings of a cell of the map, which choose the seeds."""
+    """Linear heads on each cell of the map, which choose the seeds."""
 
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
@@ -56,12 +61,11 @@ class Neck(nn.Module):
         self.out = nn.Linear(width, settings.channels)
         self.heads = Heads(settings.channels, classes)
 
-    def forward(self, tokens: Tensor, channel_mask: Tensor | None = None) -> Tensor:
-        """tokens: as `Backbone` gives them, in floats. Returns [B, grid, grid, channels]."""
+    def forward(self, tokens: Tensor, grid: Grid, channel_mask: Tensor | None = None) -> Tensor:
+        """tokens: the values of `Tokens`, in floats. Returns [B, height, width, channels]."""
         x = F.layer_norm(tokens, tokens.shape[-1:]).flatten(2)
         x = self.stem(x if channel_mask is None else x.mul_(channel_mask))
-        grid = round((x.shape[1] - 1) ** 0.5)
-        fine = self.fine_in((x[:, 1:] + 0.3 * x[:, :1]).unflatten(1, (grid, grid)))
+        fine = self.fine_in((x[:, 1:] + 0.3 * x[:, :1]).unflatten(1, grid))
         middle = self.middle_in(_halve(fine))
         middle = self.middle_out(middle + _resize(self.coarse(_halve(middle)), middle))
         maps: Tensor = self.out(self.norm(self.fine_out(fine + _resize(middle, fine))))
@@ -85,7 +89,7 @@ class _Block(nn.Module):
 
 
 class _Grouping(nn.Module):
-    """Attention that also tells each cell where, and how far off, the cells that it chose lie."""
+    """Self-attention whose output includes the mean offset to the cells that it attended to."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -94,8 +98,8 @@ class _Grouping(nn.Module):
         self.mix = nn.Linear(width + 4 * len(ATTENTION_REACH), width)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, grid = x.shape[:2]
-        qkv = self.qkv(self.norm(x)).view(batch, grid**2, 3, len(ATTENTION_REACH), -1)
+        batch, grid = len(x), Grid(*x.shape[1:3])
+        qkv = self.qkv(self.norm(x)).view(batch, grid.cells, 3, len(ATTENTION_REACH), -1)
         q, k, v = qkv.permute(2, 0, 3, 1, 4)
         centres = cell_centres(grid, x.device)
         offsets = centres[None] - centres[:, None]
@@ -113,4 +117,5 @@ def _halve(x: Tensor) -> Tensor:
 
 
 def _resize(x: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(x.permute(0, 3, 1, 2), like.shape[1], mode="bilinear").permute(0, 2, 3, 1)
+    resized = F.interpolate(x.permute(0, 3, 1, 2), like.shape[1:3], mode="bilinear")
+    return resized.permute(0, 2, 3, 1)

@@ -1,24 +1,36 @@
 """What the neck is trained to get right, on every cell of the map at once."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from boxseek.common.boxes import area, intersection, iou
-from boxseek.vision.neck import Heads, cell_centres, nearest_seed_side
+from boxseek.common.windows import Grid
+from boxseek.data.objects import Objects
+from boxseek.vision.neck import Heads, axis_centres, cell_centres, nearest_seed_side
 
-CELLS_AN_OBJECT = 9
+CELLS_PER_OBJECT = 9
 
 
 class Labels(NamedTuple):
-    """The objects of B images, padded to K each."""
+    """The N objects of a batch, in flat arrays so that a crowded image pads no other."""
 
-    box: Tensor  # [B, K, 4] fractions of the image
-    class_id: Tensor  # [B, K]
-    counted: Tensor  # [B, K] 1 for an object to learn from; 0 for padding
-    ignored: Tensor  # [B, K] 1 for a difficult one
+    image: Tensor  # [N] rows of the batch
+    class_id: Tensor  # [N]
+    box: Tensor  # [N, 4] fractions of the image
+    difficult: Tensor  # [N]
+
+    @classmethod
+    def of(cls, images: Sequence[Objects]) -> Self:
+        rows = (one._replace(image=np.full_like(one.image, i)) for i, one in enumerate(images))
+        return cls(*(torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True)))
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(column.to(device) for column in self))
 
 
 class AuxiliaryHeads(nn.Module):
@@ -35,46 +47,37 @@ class AuxiliaryHeads(nn.Module):
         nn.init.constant_(self.cover.bias, -4)
 
 
-def neck_loss(maps: Tensor, heads: Heads, probes: AuxiliaryHeads, labels: Labels) -> Tensor:
-    """Summed over the objects and images of the batch. maps: [B, grid, grid, channels]."""
-    grid, cells = maps.shape[1], maps.flatten(1, 2).float()
-    centres = cell_centres(grid, maps.device)
-    sides = (labels.box[..., 2:] - labels.box[..., :2])[:, :, None]  # [B, K, 1, 2]
-    middles = (labels.box[..., 2:] + labels.box[..., :2])[:, :, None] / 2
-    # Per axis first, since [B, K, grid] is much less than [B, K, cells].
-    apart = (centres[:grid, :1] - middles).abs()  # [B, K, grid, 2]
-
-    def by_cell(per_axis: Tensor) -> Tensor:
-        return (per_axis[..., :, None, 1] * per_axis[..., None, :, 0]).flatten(2)
-
-    def nearness(spread: Tensor) -> Tensor:
-        exponent = -0.5 * (apart / spread).square()
-        bell = (exponent - exponent.amax(dim=2, keepdim=True)).clamp(min=-10).exp()
-        return by_cell(bell) * labels.counted[..., None]
-
-    evidence, extents = heads.evidence(cells), _extents(probes.extent(cells), centres)
-    index = labels.class_id[..., None].expand(-1, -1, grid**2)
+def neck_loss(maps: Tensor, heads: Heads, auxiliary: AuxiliaryHeads, labels: Labels) -> Tensor:
+    """Summed over the objects and images of the batch. maps: [B, height, width, channels]."""
+    grid, cells = Grid(*maps.shape[1:3]), maps.flatten(1, 2).float()
+    evidence = heads.evidence(cells)  # [B, cells, classes]
+    extents = _extents(auxiliary.extent(cells), cell_centres(grid, maps.device))
+    batch, _, classes = evidence.shape
+    counted, difficult = ~labels.difficult[:, None], labels.difficult[:, None]
 
     def by_class(per_object: Tensor) -> Tensor:
-        return torch.zeros_like(evidence.mT).scatter_reduce(1, index, per_object, "amax").mT
+        largest = _largest(per_object, labels.image * classes + labels.class_id, batch * classes)
+        return largest.view(batch, classes, -1).mT.contiguous()
 
     with torch.no_grad():
-        own_evidence = evidence.mT.gather(1, index).sigmoid()
-        overlaps = iou(extents[:, None], labels.box[:, :, None])
-        wanted = by_class(
-            _assign(nearness((sides / 4).clamp(min=0.7 / grid)), overlaps, own_evidence)
-        )
-        inside = by_cell(((sides / 2 - apart) * grid + 0.5).clamp(0, 1))
-        known = 1 - by_class(inside * labels.ignored[..., None]) * (wanted < 0.1)
-        covered = by_class(inside * labels.counted[..., None])
+        own_evidence = evidence.mT[labels.image, labels.class_id].sigmoid()
+        overlaps = iou(extents[labels.image], labels.box[:, None])
+        near = _nearness(labels.box, grid, 4, 0.7) * counted
+        wanted = by_class(_assign(near, overlaps, own_evidence, labels.image, batch))
+        inside = _coverage(labels.box, grid)
+        known = 1 - by_class(inside * difficult) * (wanted < 0.1)
+        covered = by_class(inside * counted)
 
-        # Each cell near a centre belongs to one object, and each object weighs the same.
-        near = nearness((sides / 5).clamp(min=0.6 / grid))
-        closest, owner = near.max(dim=1)
+        # Each cell near a centre belongs to the nearest object, and each object weighs the same.
+        near = _nearness(labels.box, grid, 5, 0.6) * counted
+        closest = _largest(near, labels.image, batch)
+        countdown = torch.arange(len(near), 0, -1, device=near.device)[:, None]  # the first wins
+        owner = len(near) - _largest(
+            countdown * (near == closest[labels.image]), labels.image, batch
+        )
         image, cell = (closest > 0.05).nonzero(as_tuple=True)
         owner = owner[image, cell]
-        weight = closest[image, cell] / near.sum(dim=2)[image, owner]
-        boxes = labels.box[image, owner]
+        weight, boxes = closest[image, cell] / near.sum(dim=1)[owner], labels.box[owner]
         side = nearest_seed_side(area(boxes))
 
     cross_entropy = F.binary_cross_entropy_with_logits
@@ -82,20 +85,56 @@ def neck_loss(maps: Tensor, heads: Heads, probes: AuxiliaryHeads, labels: Labels
     misfit = misfit + 0.1 * F.cross_entropy(heads.side(cells[image, cell]), side, reduction="none")
     return (
         0.2 * cross_entropy(evidence, wanted, known, reduction="sum")
-        + 2.5 * cross_entropy(probes.cover(cells), covered, known, reduction="sum") / grid**2
+        + 2.5 * cross_entropy(auxiliary.cover(cells), covered, known, reduction="sum") / grid.cells
         + (weight * misfit).sum()
     )
 
 
-def _assign(nearness: Tensor, overlaps: Tensor, evidence: Tensor) -> Tensor:
-    """How strongly each cell should stand for each object. All are [B, K, cells].
+def _largest(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """The maximum of the rows in each group, or zero: [N, cells] -> [groups, cells]."""
+    index = group[:, None].expand_as(values)
+    return values.new_zeros(groups, values.shape[1]).scatter_reduce_(0, index, values, "amax")
+
+
+def _axes(boxes: Tensor, grid: Grid) -> list[tuple[Tensor, Tensor, int]]:
+    """For y and then x: each box's side [N, 1], its middle's distance to the cells, their count."""
+    sides, middles = boxes[:, 2:] - boxes[:, :2], (boxes[:, 2:] + boxes[:, :2]) / 2
+    return [
+        (
+            sides[:, axis, None],
+            (axis_centres(cells, boxes.device) - middles[:, axis, None]).abs(),
+            cells,
+        )
+        for axis, cells in ((1, grid.height), (0, grid.width))
+    ]
+
+
+def _nearness(boxes: Tensor, grid: Grid, narrowing: float, min_cells: float) -> Tensor:
+    """A Gaussian on each box, with a deviation of its side over `narrowing`: [N, cells]."""
+    bells = []
+    for side, apart, cells in _axes(boxes, grid):
+        exponent = -0.5 * (apart / (side / narrowing).clamp(min=min_cells / cells)).square()
+        bells.append((exponent - exponent.amax(dim=1, keepdim=True)).clamp(min=-10).exp())
+    return (bells[0][:, :, None] * bells[1][:, None]).flatten(1)
+
+
+def _coverage(boxes: Tensor, grid: Grid) -> Tensor:
+    """The share of each cell that each box covers: [N, cells]."""
+    y, x = (((side / 2 - apart) * n + 0.5).clamp(0, 1) for side, apart, n in _axes(boxes, grid))
+    return (y[:, :, None] * x[:, None]).flatten(1)
+
+
+def _assign(
+    nearness: Tensor, overlaps: Tensor, evidence: Tensor, image: Tensor, batch: int
+) -> Tensor:
+    """How strongly each cell should stand for each object. The first three are [N, cells].
 
     An object's centre may lie on something else, so it takes the few cells near it that already
     see it best (task alignment, Feng et al. 2021).
     """
     merit = (overlaps + 0.05) ** 3 * (evidence + 0.01).sqrt() * nearness * (nearness > 0.1)
-    merit = merit * (merit >= merit.topk(CELLS_AN_OBJECT).values[..., -1:])
-    merit = merit * (merit >= merit.amax(dim=1, keepdim=True))
+    merit = merit * (merit >= merit.topk(CELLS_PER_OBJECT).values[:, -1:])
+    merit = merit * (merit >= _largest(merit, image, batch)[image])
     best_overlap = (overlaps * (merit > 0)).amax(dim=-1, keepdim=True)
     return merit / merit.amax(dim=-1, keepdim=True).clamp(min=1e-12) * (0.2 + 0.8 * best_overlap)
 

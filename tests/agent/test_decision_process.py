@@ -16,6 +16,7 @@ from boxseek.methods.agent.environment import State
 from boxseek.methods.agent.losses import td_loss
 from boxseek.methods.agent.observer import MapObserver, lattice_width
 from boxseek.methods.agent.rewards import action_rewards, choose_targets, guided_actions
+from boxseek.vision.maps import FeatureMaps
 from tests.agent.worlds import random_boxes
 
 CPU = torch.device("cpu")
@@ -105,10 +106,11 @@ def test_the_td_target_stops_at_a_trigger():
 
 def test_the_observer_samples_as_grid_sample_does_and_sees_nothing_past_the_border():
     torch.manual_seed(0)
-    maps, settings = torch.randn(3, 8, 8, 6).half(), AgentSettings(lattice=7)
+    maps, settings = torch.randn(3, 8, 11, 6).half(), AgentSettings(lattice=7)
     box = torch.tensor([[0.2, 0.3, 0.6, 0.8], [0.0, 0.1, 0.5, 0.4]])
     state = State.begin(torch.tensor([2, 1]), torch.tensor([0, 1]), box, settings)
-    seen = MapObserver(maps, torch.nn.Linear(6, 2), settings, torch.float32)(state)
+    ragged = FeatureMaps.of([maps[0, :5, :3].numpy(), *maps[1:].numpy()]).to(CPU)
+    seen = MapObserver(torch.nn.Linear(6, 2), settings, torch.float32).on(ragged)(state)
     assert seen.shape == (2, lattice_width(settings, channels=6) + 90)
 
     stops = torch.tensor([-0.2, 0.1, 0.3, 0.5, 0.7, 0.9, 1.2])

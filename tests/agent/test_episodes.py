@@ -8,11 +8,11 @@ from boxseek.config.presets import build_config
 from boxseek.config.schema import RolloutSettings, SearchSettings
 from boxseek.data.objects import Objects
 from boxseek.methods.agent.actions import NO_ACTION, TRIGGER, Moves
-from boxseek.methods.agent.agent import build_network
 from boxseek.methods.agent.seeds import Seeds, find_seeds
 from boxseek.methods.agent.starts import Starts
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.transport import MemoryTransport
+from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.neck import Heads
 from tests.agent.worlds import small_world
 from tests.support import TINY
@@ -22,10 +22,10 @@ EPISODES = CONFIG.rollout.episodes
 
 
 def actor_with(epsilon, producer=0):
-    scenes, objects = small_world()
+    builder, maps, objects = small_world(CONFIG)
     transport = MemoryTransport()
-    transport.publish(Weights(0, epsilon, build_network(CONFIG, scenes.classes).state_dict()))
-    actor = RolloutActor(CONFIG, scenes, objects, transport, ChunkId(producer, 0, 0))
+    transport.publish(Weights(0, epsilon, builder.make_network().state_dict()))
+    actor = RolloutActor(builder, maps, objects, transport, ChunkId(producer, 0, 0))
     assert actor.refresh()
     return actor
 
@@ -47,7 +47,7 @@ def test_an_episode_ends_at_its_trigger_or_its_last_step_and_the_next_starts_cle
 
 
 def test_targets_are_counted_objects_of_the_episodes_image_and_class():
-    steps, (_, objects) = actor_with(epsilon=1).collect(0), small_world()
+    steps, (*_, objects) = actor_with(epsilon=1).collect(0), small_world(CONFIG)
     real = {(i, c, *box.tolist()) for i, c, box, hard in zip(*objects, strict=True) if not hard}
     rows = zip(steps.image.tolist(), steps.class_id.tolist(), steps.target.tolist(), strict=True)
     assert {(i, c, *box) for i, c, box in rows if any(box)} <= real
@@ -76,8 +76,12 @@ def test_seeds_follow_the_evidence_and_lie_on_the_fixed_grid():
     heads.evidence.weight.fill_(8)
     heads.side.bias.copy_(torch.tensor([0, 9, 0]))
     maps[1, 1::4, 1::4] = 1
-    seeds = find_seeds(maps.half(), heads, SearchSettings())
-    assert torch.bincount(seeds.image).tolist() == [1, 16]
+    seeds = find_seeds(
+        FeatureMaps.of([*maps.half().numpy(), np.zeros((4, 9, 1), np.float16)]).to("cpu"),
+        heads,
+        SearchSettings(),
+    )
+    assert torch.bincount(seeds.image).tolist() == [1, 16, 1]
     crowd = seeds.box[seeds.image == 1]
     assert (crowd[:, 2:] - crowd[:, :2] == 1 / 8).all()
     assert set((8 * (crowd[:, 0] + crowd[:, 2])).tolist()) == {1.5, 5.5, 9.5, 13.5}

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 import timm
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
 from boxseek.config.presets import build_config
 from boxseek.methods.agent.actions import TRIGGER
-from boxseek.methods.agent.agent import Agent, build_network
+from boxseek.methods.agent.builder import Agent, AgentBuilder
 from boxseek.methods.agent.environment import CORNERS, WHOLE_IMAGE, State
 from boxseek.methods.agent.ranking import proposal_order
+from boxseek.methods.paper.builder import CropBuilder, PaperBuilder
 from boxseek.methods.paper.crops import CropObserver, under_crosses
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.transport import MemoryTransport
@@ -25,9 +26,9 @@ FAST = build_config(
 
 
 def attend(policy):
-    scenes, _ = small_world(images=1, classes=1)
-    agent = Agent(FAST, scenes, {"agent": build_network(FAST, 1).state_dict()}, CPU, torch.float32)
-    return agent.attend(scenes.tensor(CPU), policy)[0]
+    builder, maps, _ = small_world(FAST, images=1, classes=1, builder=PaperBuilder)
+    agent = Agent(builder, {"agent": builder.make_network().state_dict()}, CPU, torch.float32)
+    return agent.attend(maps.to(CPU), policy)[0]
 
 
 @pytest.mark.parametrize(("action", "period"), [(TRIGGER, 1), (0, 40)])
@@ -47,9 +48,10 @@ def test_proposals_go_by_q_value_with_triggers_first():
 
 
 def test_a_trigger_leaves_a_mark_and_a_found_object_is_no_longer_a_target():
-    (scenes, objects), transport = small_world(classes=1), MemoryTransport()
-    transport.publish(Weights(0, 1.0, build_network(FAST, 1).state_dict()))
-    actor = RolloutActor(FAST, scenes, objects, transport, ChunkId(0, 0, 0))
+    builder, maps, objects = small_world(FAST, classes=1, builder=PaperBuilder)
+    transport = MemoryTransport()
+    transport.publish(Weights(0, 1.0, builder.make_network().state_dict()))
+    actor = RolloutActor(builder, maps, objects, transport, ChunkId(0, 0, 0))
     actor.refresh()
     steps = actor.collect(0)
     found = (steps.reward[:-32] == 3).nonzero()[:, 0]
@@ -70,7 +72,7 @@ def test_a_crop_has_16_pixels_of_context_and_black_crosses():
     picture = torch.full((1, 384, 384, 3), 100, dtype=torch.uint8)
     picture[0, 96:288, 48:240] = 255
     settings, box = build_config("paper").agent, torch.tensor([[48, 96, 240, 288]]) / 384
-    observer = CropObserver(picture, {}, settings, torch.float32)
+    observer = CropObserver(None, settings, torch.float32).on(picture)
     state = State.begin(torch.zeros(1).long(), torch.zeros(1).long(), box, settings)
     expected = torch.full((224, 224), 100.0)
     expected[16:-16, 16:-16] = 255
@@ -80,10 +82,11 @@ def test_a_crop_has_16_pixels_of_context_and_black_crosses():
 
 
 def test_a_box_that_comes_back_is_not_looked_at_again_until_it_is_marked():
-    settings = build_config("paper", overrides={"agent.crop_network": "test_resnet"}).agent
-    weights, boxes = timm.create_model("test_resnet").state_dict(), torch.tensor(CORNERS)
+    config = build_config("paper", overrides={"agent.crop_network": "test_resnet"})
+    builder = CropBuilder(config, 1, save(timm.create_model("test_resnet").state_dict()))
+    settings, boxes = config.agent, torch.tensor(CORNERS)
     pictures = torch.randint(256, (2, 1, 64, 64, 3), dtype=torch.uint8)
-    observer, cropped = CropObserver(pictures[0], weights, settings, torch.float32), []
+    observer, cropped = builder.make_observer(CPU, torch.float32).on(pictures[0]), []
     observer._cnn.register_forward_hook(lambda _, crops, __: cropped.extend(crops[0]))
     state = State.begin(torch.zeros(4).long(), torch.zeros(4).long(), boxes, settings)
     first = observer.look(state).glimpse
@@ -94,8 +97,16 @@ def test_a_box_that_comes_back_is_not_looked_at_again_until_it_is_marked():
     assert (observer.on(pictures[1]).look(state).glimpse != first).any(dim=1).all()
 
 
+def test_only_the_papers_starts_cost_more_with_more_classes():
+    def images(builder, classes):
+        return builder(FAST, classes, {}).images_within(48)
+
+    assert images(AgentBuilder, 2) == images(AgentBuilder, 80)
+    assert images(PaperBuilder, 2) == pytest.approx(40 * images(PaperBuilder, 80), rel=0.02)
+
+
 def test_each_class_has_a_network_of_its_own():
-    network = build_network(FAST, classes=3)
+    network = PaperBuilder(FAST, 3, {}).make_network()
     inputs = torch.randn(5, network.networks[0][0].in_features)
     network(inputs, torch.tensor([2, 0, 2, 2, 0])).q.sum().backward()
     assert [one[0].weight.grad is not None for one in network.networks] == [True, False, True]
@@ -111,7 +122,7 @@ def test_paper_fast_learns_from_the_td_loss_alone(shapes, tiny_settings, tmp_pat
     )
     assert result.map == result.boxes["attended"]["map"] > 0.05
     again = boxseek.evaluate(shapes, model=tmp_path / "run", quiet=True)
-    assert again.map == pytest.approx(result.map, abs=0.05)
+    assert again.map == pytest.approx(result.map, abs=0.005)
 
 
 def test_the_paper_preset_runs_on_crops_and_a_sample_of_negatives(shapes, tmp_path):

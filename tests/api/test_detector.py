@@ -73,7 +73,7 @@ def test_the_result_drops_into_supervision(detector, photo):
 def test_the_stored_model_scores_as_it_did_in_training(tiny_run, shapes):
     trained = json.loads((tiny_run / "eval/scores.json").read_text())["map"]
     assert boxseek.evaluate(shapes, model=tiny_run / "model").map == pytest.approx(
-        trained, abs=0.03
+        trained, abs=0.001
     )
     assert boxseek.evaluate(shapes, detections=tiny_run / "eval/detections.json").map == trained
 

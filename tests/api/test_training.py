@@ -5,20 +5,29 @@ import json
 import os
 import shutil
 import urllib.request
+from concurrent.futures import Future
+from itertools import count
+from pathlib import Path
 
 import pytest
 
 import boxseek
+from boxseek.cluster.engine import ProcessLost, _InlineProcess
 from boxseek.cluster.local.private_redis import free_port
 from boxseek.common.errors import BoxseekError, RunError
+from boxseek.learner.neck_learner import NeckLearner
 from boxseek.learner.q_learner import QLearner
-from boxseek.runs.checkpoint import load_checkpoint, save_checkpoint
+from boxseek.learner.schedules import Timer
+from boxseek.runs.checkpoint import Checkpoint
 from boxseek.runs.folder import RunFolder
 from tests.support import logged
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+FORMAT_1 = Path(__file__).parents[1] / "format1"
 
 
 @pytest.fixture
@@ -66,6 +75,8 @@ def test_a_run_folder_has_the_designed_parts(tiny_run):
         ({"settings": {"classes": ["unicorn"]}}, "No class is called 'unicorn'"),
         ({"preset": "quick"}, "no preset 'quick'"),
         ({"minutes": -1}, "minutes can't be -1"),
+        ({"minutes": 0.05}, "too short to learn anything"),
+        ({"settings": {"backbone.size": 100}}, "multiple of 14"),
         ({"engine": "spark"}, "no engine 'spark'"),
         ({"config": "missing.toml"}, "missing.toml"),
         ({"redis": f"redis://127.0.0.1:{free_port()}"}, "Redis at 127.0.0.1"),
@@ -109,7 +120,7 @@ def test_a_nan_loss_stops_the_run_and_spares_the_checkpoint(train, tmp_path, mon
     )
     with pytest.raises(RunError, match="loss became nan"):
         train(settings={"cluster.checkpoint_seconds": 0, "neck.updates": 2})
-    assert 0 < load_checkpoint(tmp_path / "run/checkpoint")["agent"]["updates"] <= 50
+    assert 0 < Checkpoint.load(tmp_path / "run/checkpoint").agent.updates <= 50
     assert json.loads((tmp_path / "run/run.json").read_text())["status"] == "failed"
     assert not (tmp_path / "run/model").exists()
 
@@ -119,11 +130,65 @@ def test_a_full_disk_or_a_kill_in_a_checkpoint_leaves_the_one_before(tmp_path, m
     def fail(_):
         raise fault
 
-    save_checkpoint(tmp_path, {"updates": 1})
+    Checkpoint(logged=1).save(tmp_path)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises((RunError, SystemExit)):
-        save_checkpoint(tmp_path, {"updates": 2})
-    assert load_checkpoint(tmp_path) == {"updates": 1}
+        Checkpoint(logged=2).save(tmp_path)
+    assert Checkpoint.load(tmp_path).logged == 1
+
+
+def test_a_checkpoint_that_is_damaged_or_another_runs_is_refused(
+    train, tiny_run, tmp_path, monkeypatch
+):
+    def interrupt(self, budget):
+        raise KeyboardInterrupt
+
+    settings, file = {"seed": 5, "neck.updates": 2}, tmp_path / "run/checkpoint/state.msgpack"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(QLearner, "run", interrupt)
+        train(settings=settings)
+    whole = file.read_bytes()
+    for content, message in (
+        ((tiny_run / "checkpoint/state.msgpack").read_bytes(), "checkpoint of another run"),
+        ((FORMAT_1 / "runs/in-agent/checkpoint/state.msgpack").read_bytes(), "another run's"),
+        (whole[:5000] + bytes(5000) + whole[10_000:], "is damaged"),
+        (whole[:5000], "is damaged"),
+        (b"\x91" * 5000, "is damaged"),
+    ):
+        file.write_bytes(content)
+        with pytest.raises(RunError, match=message):
+            train(settings=settings, resume=True)
+
+
+def test_minutes_that_a_slow_backbone_would_use_up_are_refused_before_encoding(train, monkeypatch):
+    monkeypatch.setattr("boxseek.training.minutes.encoding_seconds", lambda *_: 3)
+    monkeypatch.setattr("boxseek.actors.encoder.Encoder.encode", None)
+    with pytest.raises(BoxseekError, match=r"too short to learn anything.*Allow at least"):
+        train(minutes=2)
+
+
+@pytest.mark.parametrize("role", [NeckLearner, QLearner])
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_learner_that_always_dies_at_the_same_point_stops_the_run(
+    train, monkeypatch, role, after
+):
+    """Its calls before that point succeed, and must not count as progress."""
+    call, deaths = _InlineProcess.call, []
+
+    def dying(self, method, *args):
+        if method is role.run and self._role._updates >= after:
+            deaths.append(future := Future())
+            assert len(deaths) < 20
+            future.set_exception(ProcessLost("killed"))
+            return future
+        return call(self, method, *args)
+
+    monkeypatch.setattr(_InlineProcess, "call", dying)
+    monkeypatch.setattr(
+        Timer, "is_up", lambda self: next(self.__dict__.setdefault("n", count())) % 2
+    )
+    with pytest.raises(RunError, match="learner was lost 5 times"):
+        train(settings={"neck.updates": 4})
 
 
 def test_minutes_count_what_was_already_done_and_finish_every_schedule(
@@ -131,17 +196,19 @@ def test_minutes_count_what_was_already_done_and_finish_every_schedule(
 ):
     run = QLearner.run
 
-    def interrupt(self, pace):
+    def interrupt(self, budget):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(QLearner, "run", interrupt)
+    monkeypatch.setattr("boxseek.training.neck.NECK_SHARE", 0.05)
     with pytest.raises(KeyboardInterrupt):
-        train(minutes=0.1)
-    state = load_checkpoint(tmp_path / "run/checkpoint")
-    save_checkpoint(tmp_path / "run/checkpoint", state | {"seconds": 600})
+        train(minutes=0.5)
+    checkpoint = Checkpoint.load(tmp_path / "run/checkpoint")
+    checkpoint.seconds = 600
+    checkpoint.save(tmp_path / "run/checkpoint")
 
     monkeypatch.setattr(QLearner, "run", run)
-    train(minutes=0.1, resume=True)
+    train(minutes=0.5, resume=True)
     [last] = logged(tmp_path / "run", "agent")
     assert last["seconds"] > 600 and last["updates"] == 1
     assert last["epsilon_ratio"] == pytest.approx(0.1)

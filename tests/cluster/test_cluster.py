@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from boxseek.methods.agent.agent import build_network
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
 from boxseek.cluster.engine import Resources
 from boxseek.config.presets import build_config
-from boxseek.methods.agent.agent import build_network
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.redis_transport import RedisTransport
 from tests.agent.worlds import small_world

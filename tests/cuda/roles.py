@@ -15,9 +15,9 @@ def config_on(device, precision="fp32"):
 
 
 def roles(config, state=None):
-    (scenes, objects), transport = small_world(), MemoryTransport()
-    learner = QLearner(config, scenes, transport, state)
-    return learner, RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
+    (builder, maps, objects), transport = small_world(config), MemoryTransport()
+    learner = QLearner(builder, maps, transport, state)
+    return learner, RolloutActor(builder, maps, objects, transport, ChunkId(0, 0, 0))
 
 
 def learn(learner, actor, updates):

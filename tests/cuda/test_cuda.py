@@ -8,7 +8,6 @@ import boxseek
 from boxseek.actors.rollout import RolloutActor
 from boxseek.common.boxes import pairwise_iou
 from boxseek.methods.agent.actions import Moves
-from boxseek.methods.agent.agent import build_network, build_observer
 from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.transport import MemoryTransport
@@ -21,11 +20,12 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def test_a_replayed_rollout_acts_and_is_rewarded_as_on_the_cpu():
-    config, (scenes, objects), transport = config_on("cuda"), small_world(), MemoryTransport()
-    actor = RolloutActor(config, scenes, objects, transport, ChunkId(0, 0, 0))
-    observe, boxes = build_observer(config, scenes, CPU, torch.float32), set()
+    config, transport = config_on("cuda"), MemoryTransport()
+    builder, maps, objects = small_world(config)
+    actor = RolloutActor(builder, maps, objects, transport, ChunkId(0, 0, 0))
+    observe, boxes = builder.make_observer(CPU, torch.float32).on(maps.to(CPU)), set()
     for version in range(6):  # past the point where the graph is captured
-        network = build_network(config, scenes.classes)
+        network = builder.make_network()
         transport.publish(Weights(version, 0.0, network.state_dict()))
         actor.refresh()
         steps = actor.collect(version)
@@ -49,7 +49,7 @@ def test_the_learner_learns_as_on_the_cpu_and_checkpoints_cross_over(precision):
     assert learn(*on_cuda, 200).loss == pytest.approx(expected, rel=0.1)
     for (learner, _), device in ((on_cpu, "cuda"), (on_cuda, "cpu")):
         state = learner.state()
-        state["replay"]["latest"] = {}
+        state.replay.latest = {}
         assert learn(*roles(config_on(device), state), 240).loss == pytest.approx(expected, rel=0.2)
 
 

@@ -40,7 +40,7 @@ def test_a_wait_is_noticed(wait):
 def test_stepping_and_updating_read_no_value_back():
     learner, actor = roles(config_on("cpu"))
     learn(learner, actor, 1)
-    learner._beside = None  # a GPU has no second thread, and the mode would not see into it
+    learner._target_thread = None  # a GPU has no second thread, and the mode would not see into it
     with Waits() as waits:
         actor._play_chunk()
         learner._update()

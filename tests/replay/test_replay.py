@@ -17,6 +17,7 @@ from boxseek.replay.buffer import ReplayBuffer
 from boxseek.replay.messages import Chunk, ChunkId, Weights
 from boxseek.replay.redis_transport import RedisTransport
 from boxseek.replay.ring import Ring
+from boxseek.runs.checkpoint import RingState
 from tests.support import RedisServer
 
 CPU = torch.device("cpu")
@@ -40,7 +41,7 @@ def test_a_repeated_chunk_is_stored_once(transport):
         transport.send(chunk(sequence))
     buffer = buffer_on(transport)
     assert not buffer.reserve(1000)
-    assert buffer.ring.state()["columns"]["x"].tolist() == [0] * 10 + [1] * 10
+    assert buffer.ring.state().columns["x"].tolist() == [0] * 10 + [1] * 10
     assert buffer.dropped_chunks == 3
 
 
@@ -49,7 +50,7 @@ def test_a_replaced_actor_is_fenced_off_and_other_actors_are_not(transport):
         transport.send(each)
     buffer = buffer_on(transport)
     buffer.reserve(1000)
-    assert buffer.ring.state()["columns"]["x"][::10].tolist() == [5, 0, 3]
+    assert buffer.ring.state().columns["x"][::10].tolist() == [5, 0, 3]
 
 
 def test_actors_wait_at_a_full_stream_until_the_learner_reads(transport):
@@ -158,7 +159,7 @@ def test_the_ring_keeps_the_newest_in_flat_memory_and_restores_exactly(seed):
     for size in random.integers(1, 80, size=8):
         ring.add({"x": torch.arange(count, count := count + size)})
         copy = Ring(50, CPU)
-        copy.restore(unpack(pack(ring.state())))
+        copy.restore(RingState(**unpack(pack(ring.state().model_dump()))))
         drawn, same = (r.sample(2000, torch.Generator().manual_seed(0))["x"] for r in (ring, copy))
         assert set(drawn.tolist()) == set(range(max(0, count - 50), count))
         assert torch.equal(drawn, same) and copy.inserts == count

@@ -4,6 +4,7 @@ from safetensors.numpy import load, save
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from boxseek.common.boxes import iou, pairwise_iou
+from boxseek.common.windows import Grid, Window
 from boxseek.methods.structured.binary import sample_negatives, train_binary
 from boxseek.methods.structured.chi_squared import chi_squared
 from boxseek.methods.structured.features import snap
@@ -25,16 +26,18 @@ def test_a_model_finds_unseen_objects_and_survives_saving(scenes, recipe):
     model = trained(scenes[:30], recipe)
     restored = StructuredModel.from_arrays(load(save(model.arrays())))
     for image in scenes[30:]:
-        found = model.detect(image.features, width=200, height=100)
+        found = model.detect(image.features, Window.whole((200, 100)))
         assert found.class_id[0] == image.class_id[0]
         assert iou(found.xyxy[0], image.xyxy[0] * (20, 10, 20, 10)) > 0.5
         assert 0.5 < found.confidence[0] <= 1
-        np.testing.assert_equal(vars(restored.detect(image.features, 200, 100)), vars(found))
+        np.testing.assert_equal(
+            vars(restored.detect(image.features, Window.whole((200, 100)))), vars(found)
+        )
 
 
 def test_one_image_is_enough_to_train_on(scenes):
     image = scenes[0]
-    found = trained([image], WORDS, class_ids=[0]).detect(image.features, 10, 10)
+    found = trained([image], WORDS, class_ids=[0]).detect(image.features, Window.whole((10, 10)))
     assert iou(found.xyxy, image.xyxy).max() > 0.5
 
 
@@ -58,7 +61,7 @@ def test_cross_validation_holds_each_image_out_once(scenes):
 
 def test_negatives_overlap_nothing_by_more_than_a_fifth():
     truths = np.array([[4, 4, 20, 20], [18, 2, 30, 12]], float)
-    boxes = sample_negatives(truths, 32, 10, np.random.default_rng(0))
+    boxes = sample_negatives(truths, Grid(32, 32), 10, np.random.default_rng(0))
     assert len(boxes) == 10
     assert pairwise_iou(boxes, truths).max() <= 0.2
     assert np.triu(pairwise_iou(boxes, boxes), 1).max() <= 0.2
@@ -89,12 +92,12 @@ def test_slices_part_neighbours_that_touch():
 
 def test_an_image_without_evidence_gives_no_detections(scenes):
     model = trained(scenes[:10], DENSE, class_ids=[0])
-    assert len(model.detect(scenes[1].features, 10, 10)) == 0
+    assert len(model.detect(scenes[1].features, Window.whole((10, 10)))) == 0
 
 
 def test_snapping_keeps_every_box_inside_and_not_empty():
     boxes = np.array([[0.4, 0.6, 3.4, 3.6], [2.6, 2.1, 2.9, 2.3], [7.8, -1, 9, 0.2]])
-    assert snap(boxes, 8).tolist() == [[0, 1, 3, 4], [2, 2, 3, 3], [7, 0, 8, 1]]
+    assert snap(boxes, Grid(8, 8)).tolist() == [[0, 1, 3, 4], [2, 2, 3, 3], [7, 0, 8, 1]]
 
 
 def test_chi_squared_agrees_with_scikit_learn():

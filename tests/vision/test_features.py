@@ -1,36 +1,20 @@
-import copy
 import shutil
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 from PIL import Image
 
 import boxseek
 from boxseek.actors.encoder import Encoder
 from boxseek.common.errors import ModelError
+from boxseek.common.windows import Grid
 from boxseek.config.presets import build_config
 from boxseek.data.objects import Objects
 from boxseek.vision.augment import augment
-from boxseek.vision.backbones.dinov2 import PIXEL_MEAN, PIXEL_STD, Backbone
-from boxseek.vision.backbones.weights import read_checkpoint
-from boxseek.vision.cache import FeatureCache, cache_name
+from boxseek.vision.backbones.weights import digest, read_checkpoint
+from boxseek.vision.store import FeatureStore
 
 BRIEF = {"neck.updates": 1, "learner.updates": 1}
-
-
-@pytest.mark.parametrize("size", [112, 70])
-def test_the_backbone_equals_timms(tiny_vit, tiny_settings, size):
-    settings = build_config(overrides=tiny_settings | {"backbone.size": size}).backbone
-    ours = Backbone(read_checkpoint(settings.name), settings, torch.device("cpu"), torch.float32)
-    theirs = copy.deepcopy(tiny_vit)
-    theirs.set_input_size(img_size=(size, size))
-    pixels = torch.randint(256, (2, size, size, 3), dtype=torch.uint8)
-    normalised = (pixels - torch.tensor(PIXEL_MEAN)) / torch.tensor(PIXEL_STD)
-    expected = theirs.forward_features(normalised.permute(0, 3, 1, 2))
-    expected = torch.cat([expected[:, :1], expected[:, 5:]], dim=1)
-    assert F.cosine_similarity(ours(pixels)[:, :, 0].float(), expected, dim=-1).min() > 0.9995
 
 
 def test_a_backbone_that_cannot_be_had_says_how_to_mend_it(tmp_path, monkeypatch):
@@ -41,25 +25,17 @@ def test_a_backbone_that_cannot_be_had_says_how_to_mend_it(tmp_path, monkeypatch
         read_checkpoint(str(tmp_path))
 
 
-def test_the_cache_is_keyed_on_weights_and_settings():
-    changes = [{}, {"backbone.size": 224}, {"backbone.layers": [12]}, {"cluster.precision": "fp32"}]
-    names = {cache_name("a", build_config(overrides=change)) for change in changes}
-    assert len(names | {cache_name("b", build_config())}) == 5
-    assert cache_name("a", build_config(overrides={"seed": 3})) in names
+def test_the_cache_is_keyed_on_weights_settings_and_the_precision_that_is_used():
+    def name(changes, weights="a"):
+        return FeatureStore(build_config(overrides=changes), weights, {}, 1).name
+
+    precisions = {name({"cluster.precision": one}) for one in ("fp32", "bf16")}
+    others = {name({"backbone.size": 224}), name({"backbone.layers": [12]}), name({}, "b")}
+    assert len(precisions | others) == 5
+    assert name({"seed": 3, "cluster.precision": "auto"}) in precisions
 
 
-def test_a_cache_file_cut_short_counts_as_missing(tmp_path, monkeypatch):
-    monkeypatch.setenv("BOXSEEK_CACHE", str(tmp_path))
-    cache = FeatureCache("name")
-    cache["abc"] = np.ones((9, 1, 64), np.int8)
-    assert "abc" in cache and "abd" not in cache
-    [file] = tmp_path.rglob("*.npy")
-    for length in (200, 0):
-        file.write_bytes(file.read_bytes()[:length])
-        assert "abc" not in cache
-
-
-def test_encoding_goes_on_where_it_stopped_and_follows_contents(
+def test_encoding_goes_on_where_it_stopped_and_follows_contents_and_damage(
     shapes, tiny_settings, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("BOXSEEK_CACHE", str(tmp_path / "cache"))
@@ -89,15 +65,20 @@ def test_encoding_goes_on_where_it_stopped_and_follows_contents(
     train("second")
     assert encoded == [str(edited)]
 
+    [file] = (tmp_path / "cache").rglob(f"{digest(edited.read_bytes())}*")
+    file.write_bytes(file.read_bytes()[:4096].ljust(file.stat().st_size, b"\0"))
+    train("third")
+    assert encoded == [str(edited)] * 2
+
 
 @pytest.mark.parametrize("seed", range(20))
 def test_augmented_boxes_cover_exactly_their_objects_tokens(seed):
-    tokens = np.zeros((1 + 64, 1, 1), np.int8)
-    tokens[1:].reshape(8, 8)[1:4, 3:7] = 1
-    box = np.float32([[3, 1, 7, 4]]) / 8
+    tokens = np.zeros((1 + 60, 1, 1), np.int8)
+    tokens[1:].reshape(6, 10)[1:4, 3:7] = 1
+    box = np.float32([[3, 1, 7, 4]]) / Grid(6, 10).corner
     objects = Objects(np.zeros(1, int), np.zeros(1, int), box, np.zeros(1, bool))
-    moved, objects = augment(tokens, objects, 0.5, np.random.default_rng(seed))
-    x1, y1, x2, y2 = (8 * objects.box[0]).round().astype(int)
-    expected = np.zeros((8, 8), np.int8)
+    moved, objects = augment(tokens, objects, Grid(6, 10), 0.5, np.random.default_rng(seed))
+    x1, y1, x2, y2 = (Grid(6, 10).corner * objects.box[0]).round().astype(int)
+    expected = np.zeros((6, 10), np.int8)
     expected[y1:y2, x1:x2] = 1
-    assert np.array_equal(moved[1:].reshape(8, 8), expected)
+    assert np.array_equal(moved[1:].reshape(6, 10), expected)

@@ -1,26 +1,32 @@
+from itertools import islice
+
 import numpy as np
+import pytest
+import torch
 
-import boxseek
-from boxseek.config.presets import build_config
 from boxseek.data.objects import Objects
-from boxseek.learner.neck_learner import NeckLearner
-from boxseek.training.results import half_precision
-from tests.support import TINY
+from boxseek.vision.loader import TrainingSampler
+from boxseek.vision.neck import Heads
+from boxseek.vision.neck_loss import AuxiliaryHeads, Labels, neck_loss
+from tests.agent.worlds import random_boxes
 
 
-def test_maps_come_from_the_weights_as_a_model_stores_them(shapes):
-    dataset = boxseek.load_dataset(shapes, "val")
-    objects, keys = Objects.of(dataset.samples[:1]), ["0" * 64]
-    tokens = np.random.default_rng(0).integers(-127, 128, (65, 1, 128), dtype=np.int8)
+def test_each_epoch_has_every_image_once_and_a_resumed_sampler_goes_on():
+    draws = list(islice(TrainingSampler(7, seed=1), 21))
+    epochs = [draws[start : start + 7] for start in (0, 7, 14)]
+    assert all(sorted(epoch) == list(range(7)) for epoch in epochs) and epochs[0] != epochs[1]
+    assert list(islice(TrainingSampler(7, seed=1, start=9), 12)) == draws[9:]
 
-    def learner_from(weights):
-        learner = NeckLearner(
-            build_config(overrides=TINY), "stored", keys, objects, len(dataset.classes)
-        )
-        learner.store({keys[0]: tokens})
-        learner.begin(set(), weights, None)
-        return learner
 
-    learner = learner_from({})
-    stored = learner_from(half_precision(learner.state()["network"]))
-    assert np.array_equal(learner.scenes(keys).maps, stored.scenes(keys).maps)
+def test_a_batchs_loss_is_the_sum_of_its_images_with_no_padding():
+    torch.manual_seed(0)
+    random, maps, heads = np.random.default_rng(0), torch.randn(3, 6, 9, 8), Heads(8, 2)
+    auxiliary = AuxiliaryHeads(8, 2)
+    images = [
+        Objects(np.zeros(n, int), np.arange(n) % 2, random_boxes(n, random), np.arange(n) % 5 == 4)
+        for n in (300, 0, 2)
+    ]
+    assert len(Labels.of(images).box) == 302
+    alone = [neck_loss(maps[[i]], heads, auxiliary, Labels.of([images[i]])) for i in range(3)]
+    together = neck_loss(maps, heads, auxiliary, Labels.of(images))
+    assert together.item() == pytest.approx(sum(alone).item(), rel=1e-5)

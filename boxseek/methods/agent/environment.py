@@ -15,7 +15,7 @@ CORNERS = ((0, 0, 0.75, 0.75), (0.25, 0, 1, 0.75), (0, 0.25, 0.75, 1), (0.25, 0.
 class State(NamedTuple):
     """Where each of B searches stands. The default agent has no marks and no glimpse."""
 
-    image: Tensor  # [B] rows of the scenes
+    image: Tensor  # [B] which image each is in
     class_id: Tensor  # [B]
     box: Tensor  # [B, 4]
     history: Tensor  # [B, H] uint8, the latest action first

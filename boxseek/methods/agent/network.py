@@ -1,4 +1,4 @@
-"""The Q-networks: one for each class, over a shared trunk or wholly apart."""
+"""The Q-network: a head for each class, over a shared trunk."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,14 @@ from boxseek.methods.agent.actions import ACTIONS
 _WIDTHS = (ACTIONS, ACTIONS, 1, 1, 4)
 
 
+class Judgement(NamedTuple):
+    """What a search needs to know of B boxes."""
+
+    q: Tensor  # [B, 9]
+    quality: Tensor  # [B] from 0 to 1, by which boxes are ranked
+    offsets: Tensor | None  # [B, 4], if the network predicts them
+
+
 class Outputs(NamedTuple):
     """The values that choose actions, and what the network says about the box beside them."""
 
@@ -20,6 +28,9 @@ class Outputs(NamedTuple):
     hit: Tensor  # [B, 1] logit: is the IoU over 0.5?
     iou: Tensor  # [B, 1] logit of the IoU
     offsets: Tensor  # [B, 4] from each edge to the object's, in sides of the box
+
+    def judgement(self) -> Judgement:
+        return Judgement(self.q, (self.hit.sigmoid() * self.iou.sigmoid())[:, 0], self.offsets)
 
 
 class QNetwork(nn.Module):
@@ -48,36 +59,7 @@ class QNetwork(nn.Module):
         return Outputs(*(self.shared_head(x).float() + own).split(list(_WIDTHS), dim=1))
 
 
-class SeparateNetworks(nn.Module):
-    """The paper's: a plain network for each class, that gives Q-values and nothing else."""
-
-    def __init__(self, inputs: int, classes: int, settings: AgentSettings) -> None:
-        super().__init__()
-
-        def network() -> nn.Sequential:
-            layers: list[nn.Module] = []
-            for width in (inputs, *[settings.hidden] * (settings.depth - 1)):
-                layers += [
-                    nn.Linear(width, settings.hidden),
-                    nn.ReLU(),
-                    nn.Dropout(settings.dropout),
-                ]
-            return nn.Sequential(*layers, nn.Linear(settings.hidden, ACTIONS))
-
-        self.networks = nn.ModuleList(network() for _ in range(classes))
-
-    def forward(self, observations: Tensor, class_id: Tensor) -> Outputs:
-        q = torch.empty(len(class_id), ACTIONS, device=class_id.device)
-        by_class = class_id.argsort(stable=True).split(class_id.bincount().tolist())
-        for network, rows in zip(self.networks, by_class, strict=False):
-            if len(rows):
-                q[rows] = network(observations[rounded_up(rows)])[: len(rows)].float()
-        # Until an SVM scores the boxes, the worth of triggering stands in for it.
-        hit = q[:, -1:]
-        return Outputs(q, q, hit, torch.full_like(hit, torch.inf), torch.zeros_like(q[:, :4]))
-
-
-def rounded_up(rows: Tensor) -> Tensor:
+def padded_rows(rows: Tensor) -> Tensor:
     """Repeat the last row up to one of a few lengths: a CPU compiles kernels anew for each."""
     unit = max(16, 2 ** (len(rows).bit_length() - 3))
     return torch.cat([rows, rows[-1:].expand(-len(rows) % unit)])

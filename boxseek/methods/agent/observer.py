@@ -1,7 +1,7 @@
 """What the agent sees of a box."""
 
 import copy
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -11,19 +11,20 @@ from boxseek.common.boxes import iou
 from boxseek.config.schema import AgentSettings
 from boxseek.methods.agent.actions import one_hot_history
 from boxseek.methods.agent.environment import State
+from boxseek.vision.maps import MapTensors
 
 MARGIN = 0.2  # how far outside the box the outermost points lie, as a share of its side
 GEOMETRY = 6
 
 
 class Observer(Protocol):
-    """`observer(observer.look(state))` is the network's input."""
+    """Call `on` first. Then `observer(observer.look(state))` is the network's input."""
 
-    def on(self, scenes: Tensor) -> "Observer":
-        """The same observer, for other images."""
+    def on(self, images: Any) -> "Observer":
+        """A copy that observes these images."""
 
     def look(self, state: State) -> State:
-        """Do the costly part of seeing, which only actors do, and keep it as the glimpse."""
+        """Add the glimpse: features that are too costly for the learner to compute again."""
 
     def __call__(self, state: State) -> Tensor:
         """The view of each box, followed by its history."""
@@ -40,19 +41,20 @@ class MapObserver:
     Each point gives the map's channels and the evidence for the class that is sought.
     """
 
-    def __init__(
-        self, maps: Tensor, evidence: torch.nn.Linear, settings: AgentSettings, dtype: torch.dtype
-    ) -> None:
-        """maps: [images, grid, grid, channels] float16."""
-        self._maps, self._dtype = maps, dtype
-        self._class_weight = evidence.weight.detach().to(maps.device, dtype)
-        self._class_bias = evidence.bias.detach().to(maps.device, dtype)
-        inside = (torch.arange(settings.lattice - 2) + 0.5) / (settings.lattice - 2)
-        self._stops = torch.tensor([-MARGIN, *inside.tolist(), 1 + MARGIN], device=maps.device)
+    _maps: MapTensors
 
-    def on(self, scenes: Tensor) -> "MapObserver":
+    def __init__(
+        self, evidence: torch.nn.Linear, settings: AgentSettings, dtype: torch.dtype
+    ) -> None:
+        self._dtype = dtype
+        self._class_weight, self._class_bias = evidence.weight.to(dtype), evidence.bias.to(dtype)
+        inside = (torch.arange(settings.lattice - 2) + 0.5) / (settings.lattice - 2)
+        stops = [-MARGIN, *inside.tolist(), 1 + MARGIN]
+        self._stops = torch.tensor(stops, device=evidence.weight.device)
+
+    def on(self, images: MapTensors) -> "MapObserver":
         other = copy.copy(self)
-        other._maps = scenes
+        other._maps = images
         return other
 
     def look(self, state: State) -> State:
@@ -78,16 +80,17 @@ class MapObserver:
 
     def _sample(self, image: Tensor, box: Tensor) -> Tensor:
         """Bilinear samples, zero outside the image: [B, lattice², channels]."""
-        grid, cells, count = self._maps.shape[1], self._maps.flatten(0, 2), len(box)
+        cells, count = self._maps.cells, len(box)
+        grid = self._maps.grids[image].T.flip(0)[:, None]  # [width or height, 1, B]
         # The batch is the last axis until the end, because short inner loops are slow on a CPU.
         low, high = box.T.contiguous().view(2, 2, 1, count)
         place = torch.lerp(low, high, self._stops[:, None])  # [x or y, lattice, B]
-        position = (place * grid - 0.5).clamp_(0, grid - 1.001)
+        position = (place * grid - 0.5).clamp_(min=0).minimum(grid - 1.001)
         cell = position.int()
         share = position - cell
         shares = torch.stack([1 - share, share], dim=2) * ((place >= 0) & (place <= 1))[:, :, None]
         x, y = torch.stack([cell, cell + 1], dim=2)  # each [lattice, 2 neighbours, B]
-        rows = (image.int() * grid + y)[:, None, :, None] * grid + x[None, :, None]
+        rows = (self._maps.starts[image] + y * grid[0])[:, None, :, None] + x[None, :, None]
         weights = (shares[1, :, None, :, None] * shares[0, None, :, None]).to(cells.dtype)
         rows, weights = (part.view(-1, count).T.reshape(-1, 4) for part in (rows, weights))
         points = F.embedding_bag(rows, cells, per_sample_weights=weights, mode="sum")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from boxseek.common.boxes import batched_nms, pairwise_iou
 from boxseek.common.detections import Detections, Trajectory
+from boxseek.common.windows import Window
 from boxseek.config.schema import SearchSettings
 from boxseek.methods.agent.actions import TRIGGER
 from boxseek.methods.agent.search import Attended
@@ -19,33 +20,32 @@ MIN_CONFIDENCE = 0.001
 
 def rank(
     attended: Attended,
-    size: tuple[int, int],
+    window: Window,
     settings: SearchSettings,
     mode: Mode = "final",
     *,
-    least: float = 0,
+    min_confidence: float = 0,
     trajectories: bool = False,
 ) -> Detections:
-    """Detections of at least `least` confidence, for one image of `size` (width, height).
+    """The detections in one window, in the picture's pixels.
 
     `attended` scores every box that the agent looked at, and `triggered` only those where it
     pulled the trigger, both exactly as it left them. `final` takes the attended boxes, adds the
     network's offsets and lets overlapping boxes vote.
     """
-    scores = np.sqrt(attended.hit * attended.iou * attended.evidence)
+    scores = np.sqrt(attended.quality * attended.evidence)
     eligible = attended.action == TRIGGER if mode == "triggered" else True
-    rows = np.flatnonzero(eligible & (scores >= max(least, MIN_CONFIDENCE)))
+    rows = np.flatnonzero(eligible & (scores >= max(min_confidence, MIN_CONFIDENCE)))
     refine = mode == "final" and settings.refine
     boxes = _with_offsets(attended) if refine else attended.box
     rows = rows[batched_nms(boxes[rows], scores[rows], attended.class_id[rows], settings.nms_iou)]
     kept = _vote(rows, boxes, scores, attended.class_id) if refine else boxes[rows]
-    confidence = _softened(kept, scores[rows], attended.class_id[rows], settings.overlap_tolerance)
+    confidence = _soft_nms(kept, scores[rows], attended.class_id[rows], settings.overlap_tolerance)
 
-    pixels = np.array(size * 2, np.float32)
-    paths = [_trajectory(attended, row, pixels) for row in rows.tolist()] if trajectories else None
-    found = Detections(kept * pixels, confidence, attended.class_id[rows], paths)
+    paths = [_trajectory(attended, row, window) for row in rows.tolist()] if trajectories else None
+    found = Detections(window.to_pixels(kept), confidence, attended.class_id[rows], paths)
     order = np.argsort(-confidence, kind="stable")
-    return found[order[confidence[order] >= least]]
+    return found[order[confidence[order] >= min_confidence]]
 
 
 def proposal_order(attended: Attended) -> NDArray[np.intp]:
@@ -58,6 +58,8 @@ def proposal_order(attended: Attended) -> NDArray[np.intp]:
 
 
 def _with_offsets(attended: Attended) -> NDArray[np.float32]:
+    if attended.offsets is None:
+        return attended.box
     sides = np.tile(attended.box[:, 2:] - attended.box[:, :2], 2)
     # Short of a half, so that a box can't turn inside out.
     return np.asarray(attended.box + sides * attended.offsets.clip(-0.49, 0.49)).clip(0, 1)
@@ -76,7 +78,7 @@ def _vote(
     return np.asarray(weights @ boxes / weights.sum(axis=1, keepdims=True), np.float32).clip(0, 1)
 
 
-def _softened(
+def _soft_nms(
     boxes: NDArray[np.float32],
     scores: NDArray[np.float32],
     class_id: NDArray[np.int64],
@@ -87,6 +89,8 @@ def _softened(
     return np.asarray(scores * np.exp(-((overlaps.max(1, initial=0) / tolerance) ** 4)), np.float32)
 
 
-def _trajectory(attended: Attended, row: int, pixels: NDArray[np.float32]) -> Trajectory:
+def _trajectory(attended: Attended, row: int, window: Window) -> Trajectory:
     steps = attended.search == attended.search[row]
-    return Trajectory(attended.box[steps] * pixels, attended.action[steps], attended.q[steps])
+    return Trajectory(
+        window.to_pixels(attended.box[steps]), attended.action[steps], attended.q[steps]
+    )

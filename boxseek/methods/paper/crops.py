@@ -2,45 +2,21 @@
 
 import copy
 from collections.abc import Hashable
-from functools import cached_property, partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from boxseek.common.errors import ModelError
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.schema import AgentSettings
 from boxseek.methods.agent.actions import one_hot_history
 from boxseek.methods.agent.environment import State
-from boxseek.vision.backbones.dinov2 import PIXEL_MEAN, PIXEL_STD
+from boxseek.vision.backbones.base import PIXEL_MEAN, Backbone
 
 CONTEXT = 16 / (224 - 2 * 16)  # each side gains 16 pixels of the 224
 BAR = 0.18  # of a mark's side, so that its two bars cover a third of it
 CPU_CROPS_AT_ONCE = 4
 MAX_REMEMBERED = 100_000  # glimpses, of about 2 kB each
-
-
-def build_cnn(name: str, weights: dict[str, Tensor] | None = None) -> nn.Module:
-    """A timm model up to its pooled features."""
-    import timm  # takes a second, and only this observer needs it
-
-    try:
-        cnn: nn.Module = timm.create_model(name, num_classes=0)
-        if weights is not None:
-            cnn.load_state_dict({key: weights[key] for key in cnn.state_dict()})
-    except (RuntimeError, KeyError) as error:
-        raise ModelError(
-            f"The backbone's weights are not those of a timm {name} ({str(error)[:200]}). Check "
-            "backbone.name and agent.crop_network."
-        ) from error
-    return cnn.eval().requires_grad_(False)
-
-
-def glimpse_width(name: str) -> int:
-    with torch.device("meta"):
-        return int(build_cnn(name)(torch.empty(1, 3, 224, 224)).shape[1])
 
 
 def under_crosses(x: Tensor, y: Tensor, marks: Tensor) -> Tensor:
@@ -57,25 +33,17 @@ def under_crosses(x: Tensor, y: Tensor, marks: Tensor) -> Tensor:
 class CropObserver:
     """Implements `Observer`. The CNN's features travel with the state, so a learner runs none."""
 
-    def __init__(
-        self,
-        pictures: Tensor,
-        weights: dict[str, Tensor],
-        settings: AgentSettings,
-        dtype: torch.dtype,
-    ) -> None:
-        """pictures: [images, side, side, 3] uint8."""
-        self._pictures, self._weights = pictures, weights
-        self._settings, self._dtype = settings, dtype
-        self._seen: dict[Hashable, Tensor] = {}
-        self._mean, self._deviation = (
-            torch.tensor(values, device=pictures.device)[:, None, None]
-            for values in (PIXEL_MEAN, PIXEL_STD)
-        )
+    _pictures: Tensor  # [images, side, side, 3] uint8
+    _mean: Tensor
+    _seen: dict[Hashable, Tensor]
 
-    def on(self, scenes: Tensor) -> "CropObserver":
+    def __init__(self, cnn: Backbone, settings: AgentSettings, dtype: torch.dtype) -> None:
+        self._cnn, self._settings, self._dtype = cnn, settings, dtype
+
+    def on(self, images: Tensor) -> "CropObserver":
         other = copy.copy(self)
-        other._cnn, other._pictures, other._seen = self._cnn, scenes, {}
+        other._pictures, other._seen = images, {}
+        other._mean = torch.tensor(PIXEL_MEAN, device=images.device)[:, None, None]
         return other
 
     def look(self, state: State) -> State:
@@ -94,7 +62,7 @@ class CropObserver:
             rows = torch.tensor(list(new.values()), device=box.device)
             parts = rows.split(len(rows) if rows.is_cuda else CPU_CROPS_AT_ONCE)
             states = map(state._replace(box=box, marks=marks).rows, parts)
-            glimpses = map_on_cores(partial(self._glimpses, self._cnn), states)
+            glimpses = map_on_cores(self._glimpses, states)
             self._seen.update(zip(new, torch.cat(list(glimpses)), strict=True))
         return state._replace(glimpse=torch.stack([self._seen[key] for key in keys]))
 
@@ -114,20 +82,7 @@ class CropObserver:
         return crops.mul_(~under_crosses(x, y, state.marks)[:, None])
 
     @torch.no_grad()
-    def _glimpses(self, cnn: nn.Module, state: State) -> Tensor:
-        crops = self.crops(state).sub_(self._mean).div_(self._deviation)
-        features = cnn(crops.to(self._dtype, memory_format=torch.channels_last))
+    def _glimpses(self, state: State) -> Tensor:
+        features = self._cnn(self.crops(state).permute(0, 2, 3, 1)).summary.flatten(1)
         # Centred and scaled, since rectified features are all positive and slow SGD down.
         return F.layer_norm(features, features.shape[1:]).half()
-
-    @cached_property
-    def _cnn(self) -> nn.Module:
-        cnn: Any = build_cnn(self._settings.crop_network, self._weights)
-        if type(cnn).__name__ == "ResNet":  # not every timm model can be traced
-            from torch.fx.experimental.optimization import fuse
-
-            cnn = fuse(cnn)  # folds batch norm into the convolutions
-        moved: nn.Module = cnn.to(
-            self._pictures.device, self._dtype, memory_format=torch.channels_last
-        )
-        return moved

@@ -7,7 +7,7 @@ image's features. In the order of use:
     subwindow    the exact best box of a weight map
     oracle       the most violated constraints of a shard of images
     solver       the working set, its quadratic program and the duality gap
-    course       the solver over a rising range of C
+    regularisation_path  the solver over a rising range of C
     binary       the baseline: an ordinary SVM on true boxes and sampled background
     selection    C by cross-validation
     proposals    several boxes for each image and class
@@ -16,3 +16,7 @@ image's features. In the order of use:
     recipes      fit a class's reranker, with settings for each kind of features
     model        weights and rerankers together: features in, detections out
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 
 from boxseek.common.boxes import pairwise_iou
 from boxseek.common.errors import DataError
+from boxseek.common.windows import Grid
 from boxseek.methods.structured.features import CellBoxes, LabelledImage, box_masks, snap
 
 MAX_OVERLAP = 0.2
@@ -20,10 +21,10 @@ DRAWS_A_BOX = 20  # a crowded image may have no room for a negative, so the draw
 
 
 def sample_negatives(
-    truths: NDArray[np.floating], grid: int, count: int, rng: np.random.Generator
+    truths: NDArray[np.floating], grid: Grid, count: int, rng: np.random.Generator
 ) -> CellBoxes:
     """Up to `count` random boxes with an IoU of at most 20% with the truths and one another."""
-    corners = np.sort(rng.integers(grid, size=(count * DRAWS_A_BOX, 2, 2)), axis=1)
+    corners = np.sort(rng.integers(grid[::-1], size=(count * DRAWS_A_BOX, 2, 2)), axis=1)
     drawn: CellBoxes = corners.reshape(-1, 4) + np.array([0, 0, 1, 1])
     free = (pairwise_iou(drawn, truths) <= MAX_OVERLAP).all(axis=1)
     chosen: list[int] = []

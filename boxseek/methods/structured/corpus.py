@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from boxseek.data.dataset import Sample
 from boxseek.methods.structured.features import DenseMap, FeatureMap, LabelledImage, WordMap
+from boxseek.vision.maps import FeatureMaps
 
 SAMPLED_MAPS = 200
 
@@ -19,16 +20,16 @@ class Corpus(Protocol):
 
 @dataclass(frozen=True)
 class DenseCorpus:
-    maps: NDArray[np.float16]  # [images, grid, grid, channels]
+    maps: FeatureMaps
     moments: NDArray[np.float32]  # [2, channels]: the training maps' mean and deviation
 
     @staticmethod
-    def moments_of(maps: NDArray[np.float16]) -> NDArray[np.float32]:
-        some = maps[:: -(-len(maps) // SAMPLED_MAPS)].reshape(-1, maps.shape[-1]).astype(np.float32)
+    def moments_of(maps: FeatureMaps) -> NDArray[np.float32]:
+        some = maps[:: -(-len(maps) // SAMPLED_MAPS)].cells.astype(np.float32)
         return np.stack([some.mean(axis=0), some.std(axis=0) + 1e-6])
 
     def __getitem__(self, index: int) -> FeatureMap:
-        return DenseMap(self.maps[index], *self.moments)
+        return DenseMap(self.maps.map(index), *self.moments)
 
 
 @dataclass(frozen=True)

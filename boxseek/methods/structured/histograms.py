@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from boxseek.common.windows import Grid
 from boxseek.methods.structured.chi_squared import Histograms
 from boxseek.methods.structured.features import CellBoxes, Cells, box_masks
 
@@ -19,14 +20,14 @@ def describe_boxes(
 
     `weight_map` is scaled so that an object's peak is near 1.
     """
-    grid = len(weight_map)
+    grid = Grid(*weight_map.shape)
     sides = boxes[:, 2:] - boxes[:, :2]
     inside = box_masks(boxes, grid)
     described: dict[str, Histograms] = {}
     for view in views:
         match view:
             case "image":
-                bins = np.ones((1, grid * grid), np.float32) @ counts
+                bins = np.ones((1, grid.cells), np.float32) @ counts
             case "box":
                 bins = inside @ counts
             case "surround":
@@ -35,7 +36,7 @@ def describe_boxes(
             case "layout":
                 bins = _with_complement(_lattice_means((1 + np.tanh(2 * weight_map)) / 2, boxes))
             case "size":
-                bins = _with_complement(sides / grid)
+                bins = _with_complement(sides / grid[::-1])
             case _:
                 raise ValueError(f"{view!r} is not one of image, box, surround, layout and size")
         described[view] = (bins / bins.sum(axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
@@ -51,7 +52,9 @@ def _lattice_means(values: NDArray[np.floating], boxes: CellBoxes) -> NDArray[np
     """The mean of `values`, taken as zero beyond the image, in each part of each box's lattice."""
     corners = boxes.astype(np.float32)[..., None]
     lines = corners[:, :2] + LATTICE * (corners[:, 2:] - corners[:, :2])  # [N, 2, 7]
-    passed = (lines[..., None] - np.arange(len(values), dtype=np.float32)).clip(0, 1)
-    cover = np.diff(passed, axis=2) / np.diff(lines)[..., None]  # [N, 2, 6, grid]
-    means: NDArray[np.floating] = cover[:, 1] @ values @ cover[:, 0].mT
+    passed = (lines[..., None] - np.arange(max(values.shape), dtype=np.float32)).clip(0, 1)
+    cover = np.diff(passed, axis=2) / np.diff(lines)[..., None]  # [N, 2, 6, the longer side]
+    means: NDArray[np.floating] = (
+        cover[:, 1, :, : values.shape[0]] @ values @ cover[:, 0, :, : values.shape[1]].mT
+    )
     return means.reshape(len(boxes), -1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from boxseek.common.boxes import batched_nms, pairwise_iou
 from boxseek.common.detections import Detections
+from boxseek.common.windows import Window
 from boxseek.methods.structured.features import FeatureMap, weight_maps
 from boxseek.methods.structured.histograms import describe_boxes
 from boxseek.methods.structured.proposals import Search, propose
@@ -38,8 +39,8 @@ class StructuredModel:
     classes: Mapping[int, ClassModel]  # by class id; a class with no training object is left out
     search: Search
 
-    def detect(self, features: FeatureMap, width: int, height: int) -> Detections:
-        """The objects of one image, in the pixels of a picture of the given size."""
+    def detect(self, features: FeatureMap, window: Window) -> Detections:
+        """The objects in one window, in the picture's pixels."""
         if not self.classes:
             return Detections.empty()
         maps = weight_maps(features, np.stack([model.weights for model in self.classes.values()]))
@@ -54,7 +55,7 @@ class StructuredModel:
         if not found:
             return Detections.empty()
         boxes, confidence, class_ids = map(np.concatenate, zip(*found, strict=True))
-        xyxy = (boxes * (width, height, width, height) / features.grid).astype(np.float32)
+        xyxy = window.to_pixels(boxes / features.grid.corner)
         candidates = Detections(xyxy, confidence.astype(np.float32), class_ids)
         return _merge(candidates[confidence >= MIN_CONFIDENCE])
 

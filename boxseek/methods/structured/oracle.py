@@ -76,7 +76,7 @@ def _violations_of_objects(
     background = 1 - masks[image.class_id == class_id].max(axis=0)
     for row in image.objects(class_id):
         visible = background + masks[row]
-        box, score = best_subwindow((scores * visible).reshape(grid, grid), truths[row])
+        box, score = best_subwindow((scores * visible).reshape(grid), truths[row])
         if score >= 1:
             wrong = box_masks(box[None], grid)[0] * visible
             yield int(row), (masks[row] - wrong) @ cells, 1 - float(iou(box, truths[row]))
@@ -88,5 +88,5 @@ def _violation_of_absence(
     image: LabelledImage, weights: NDArray[np.float32]
 ) -> Iterator[Violation]:
     grid, cells = image.features.grid, image.features.cells()
-    box, _ = best_subwindow((cells @ weights).reshape(grid, grid))
+    box, _ = best_subwindow((cells @ weights).reshape(grid))
     yield 0, -box_masks(box[None], grid)[0] @ cells, 1.0

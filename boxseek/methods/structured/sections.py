@@ -1,6 +1,8 @@
 """What a structured SVM has learnt, beside binary training (its paper's figures 3 and 4)."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boxseek.common.images import read_image
+from boxseek.common.windows import Window
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.methods.structured.detection import StructuredPipeline
 from boxseek.methods.structured.features import snap, weight_maps
+from boxseek.report.page import write_report
 from boxseek.report.pictures import Gallery, Outline, Tile, embed, picture_section
 from boxseek.report.section import Section
+from boxseek.report.tracing import Detect
 
 MAX_CLASSES = 20
 SIDE = 256
@@ -30,13 +35,19 @@ _NOTES = {
 }
 
 
+def report(run: Path, pipeline: StructuredPipeline, detect: Detect) -> Path:
+    return write_report(run, detect, images=0, extra=partial(weights_section, pipeline))
+
+
 def weights_section(pipeline: StructuredPipeline, dataset: Dataset) -> Section:
     tiles: dict[str, list[Tile]] = {title: [] for title in _NOTES}
     for class_id, sample, row in _examples(pipeline, dataset):
-        picture, _ = read_image(sample.path, at_least=pipeline.size)
-        features = pipeline.features([pipeline.prepare(picture)])[0]
-        size = (sample.width, sample.height)
-        truth = snap(sample.xyxy[[row]] / (size * 2) * features.grid, features.grid)[0]
+        picture, size = read_image(sample.path, at_least=pipeline.size)
+        window = Window.whole(size)
+        features = pipeline.features([pipeline.prepare(picture, window)])[0]
+        truth = snap(window.to_fractions(sample.xyxy[[row]]) * features.grid.corner, features.grid)[
+            0
+        ]
         picture.thumbnail((SIDE, SIDE))
         trained = {"structured": pipeline.model.classes[class_id].weights}
         if (binary := pipeline.binary_weights.get(str(class_id))) is not None:
@@ -67,12 +78,12 @@ def _examples(pipeline: StructuredPipeline, dataset: Dataset) -> Iterator[tuple[
 
 
 def _score_slices(cells: Map, truth: NDArray[np.int64]) -> tuple[Map, Map]:
-    """Scores over the top left corner, and over the centre: both [grid, grid]."""
-    grid, (x1, y1, x2, y2) = len(cells), truth
+    """Scores over the top left corner, and over the centre: both shaped like `cells`."""
+    x1, y1, x2, y2 = truth
     integral = np.pad(cells.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
 
     def sums(*edges: NDArray[np.int64]) -> Map:
-        left, top, right, bottom = (np.clip(edge, 0, grid) for edge in edges)
+        left, top, right, bottom = map(np.clip, edges, [0] * 4, cells.shape[::-1] * 2)
         total = integral[bottom, right] - integral[top, right] - integral[bottom, left]
         return np.asarray(total + integral[top, left], np.float32)
 

@@ -19,11 +19,12 @@ def train_with_best_c(
     train: Callable[[Sequence[LabelledImage], Sequence[float]], Sequence[NDArray[np.float64]]],
     c_values: Sequence[float],
     folds: int,
+    seed: int,
 ) -> NDArray[np.float64]:
     """Train on all the images, with the C that cross-validates best. One image can't choose."""
     best = len(c_values) // 2
     if len(c_values) > 1 and sum(bool(len(image.objects(class_id))) for image in images) > 1:
-        quality = cross_validate(images, class_id, lambda part: train(part, c_values), folds)
+        quality = cross_validate(images, class_id, lambda part: train(part, c_values), folds, seed)
         best = int(quality.argmax())
     return train(images, c_values[: best + 1])[-1]
 

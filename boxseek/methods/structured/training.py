@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from boxseek.actors.oracle import Oracle, SvmEvaluator
 from boxseek.cluster.pool import Replaced, Worker
+from boxseek.config.schema import Config
 from boxseek.data.dataset import Dataset
 from boxseek.learner.svm_learner import SolverLost, SvmLearner, SvmRound
 from boxseek.methods.structured.corpus import Corpus, DenseCorpus, labelled
@@ -22,35 +23,43 @@ from boxseek.methods.structured.oracle import Constraints
 from boxseek.methods.structured.recipes import recipe_for
 from boxseek.methods.structured.selection import train_with_best_c
 from boxseek.methods.structured.word_encoding import make_words
+from boxseek.training import neck
 from boxseek.training.inputs import Inputs
-from boxseek.training.neck import make_maps
-from boxseek.training.results import Outcome, half_precision
+from boxseek.training.minutes import SVM_SHARE
+from boxseek.training.results import Outcome
 from boxseek.training.session import Session
 
-IMAGES_A_JOB = 32
-SHARE_OF_MINUTES = 0.3  # of what the features leave; reranking and scoring need the rest
+IMAGES_PER_JOB = 32
 Weights = NDArray[np.float64]
 
 
-def train_structured_svm(session: Session, inputs: Inputs) -> Outcome:
-    """The checkpoint keeps each class's weights as they are solved, in `session.state["svm"]`."""
+def read_backbone(config: Config) -> bytes:
+    return neck.read_backbone(config) if config.uses_neck else b""
+
+
+def train(session: Session, inputs: Inputs) -> Outcome:
+    """The checkpoint keeps each class's weights as they are solved."""
     config, pool, plan = session.config, session.pool, session.plan
-    (train, corpus), (held_out, held_corpus), parts = _features(session, inputs)
+    (dataset, corpus), (held_out, held_corpus), parts = _features(session, inputs)
     shared = pool.engine.share(corpus)
     oracles = [
-        pool.start("actor", index, Oracle, lambda: (config, shared, train), plan.worker)
+        pool.start("actor", index, Oracle, lambda: (config, shared, dataset), plan.worker)
         for index in range(plan.encoders)
     ]
-    classes = np.flatnonzero(train.object_counts()).tolist()
-    trained = {"final": _Solving(session, oracles, labelled(corpus, train.samples)).all(classes)}
+    classes = np.flatnonzero(dataset.object_counts()).tolist()
+    trained = {
+        "final": _ConstraintGeneration(session, oracles, labelled(corpus, dataset.samples)).solve(
+            classes
+        )
+    }
     if config.structured.baseline:
-        weights = session.for_each("baseline", oracles, classes, Oracle.train_baseline)
+        weights = session.map_each("baseline", oracles, classes, Oracle.train_baseline)
         trained["binary"] = dict(zip(classes, weights, strict=True))
         parts["binary"] = _tensors({str(k): value for k, value in trained["binary"].items()})
 
     search, models = recipe_for(config.structured).search, {}
     for kind, by_class in trained.items():
-        finished = session.for_each("rerank", oracles, classes, partial(_finish, by_class))
+        finished = session.map_each("rerank", oracles, classes, partial(_finish, by_class))
         models[kind] = StructuredModel(dict(zip(classes, finished, strict=True)), search)
     parts["svm"] = _tensors(models["final"].arrays())
     pool.stop(*oracles)
@@ -60,14 +69,14 @@ def train_structured_svm(session: Session, inputs: Inputs) -> Outcome:
         pool.start("evaluator", index, SvmEvaluator, lambda: arguments, plan.worker)
         for index in range(config.cluster.evaluators or plan.encoders)
     ]
-    found = session.share_out(
+    found = session.map_in_jobs(
         "evaluate",
         evaluators,
         range(len(held_out)),
-        IMAGES_A_JOB,
+        IMAGES_PER_JOB,
         lambda worker, rows: pool.submit(worker, SvmEvaluator.detect, rows),
     )
-    return Outcome(parts, held_out, found, session.state["svm_rounds"])
+    return Outcome(parts, held_out, found, session.checkpoint.svm_rounds)
 
 
 def _features(
@@ -78,17 +87,16 @@ def _features(
         words, held_words, codebook = make_words(session, inputs.data)
         parts = {"features": _tensors({"codebook": codebook})}
         return (inputs.data.train, words), (inputs.data.held_out, held_words), parts
-    train, held_out = make_maps(session, inputs)
-    moments = DenseCorpus.moments_of(train.scenes.maps)
-    neck = half_precision(session.state["neck"]["network"])
+    train, held_out, weights = neck.make_maps(session, inputs)
+    moments = DenseCorpus.moments_of(train.images)
     return (
-        (train.dataset, DenseCorpus(train.scenes.maps, moments)),
-        (held_out.dataset, DenseCorpus(held_out.scenes.maps, moments)),
-        {"neck": neck, "features": _tensors({"moments": moments})},
+        (train.dataset, DenseCorpus(train.images, moments)),
+        (held_out.dataset, DenseCorpus(held_out.images, moments)),
+        {"neck": weights, "features": _tensors({"moments": moments})},
     )
 
 
-class _Solving:
+class _ConstraintGeneration:
     """The driver's end of constraint generation."""
 
     def __init__(
@@ -98,11 +106,10 @@ class _Solving:
         self._settings = session.config.structured
         self._deadline = float("inf")
 
-    def all(self, classes: Sequence[int]) -> dict[int, Weights]:
+    def solve(self, classes: Sequence[int]) -> dict[int, Weights]:
         session, settings = self._session, self._settings
-        solved: dict[int, Weights] = session.state.setdefault("svm", {})
-        session.state.setdefault("svm_rounds", 0)
-        end = time.monotonic() + SHARE_OF_MINUTES * session.seconds_left
+        solved = session.checkpoint.svm
+        end = time.monotonic() + SVM_SHARE * session.seconds_left
         learner = session.pool.start("learner", 0, SvmLearner, tuple, session.plan.learner)
         with session.stage("svm") as advance:
             for class_id in (k for k in classes if k not in solved):
@@ -111,9 +118,9 @@ class _Solving:
                 progress = partial(advance, len(solved) / len(classes))
                 train = partial(self._train, learner, progress, class_id)
                 solved[class_id] = train_with_best_c(
-                    self._images, class_id, train, settings.c, settings.folds
+                    self._images, class_id, train, settings.c, settings.folds, session.config.seed
                 )
-                session.checkpoint()
+                session.save()
         session.pool.stop(learner)
         return solved
 
@@ -152,10 +159,10 @@ class _Solving:
 
     def _record(self, report: SvmRound) -> None:
         session = self._session
-        session.state["svm_rounds"] += 1
+        session.checkpoint.svm_rounds += 1
         session.metrics("learner_updates", "svm").inc()
         session.metrics.update("learner_loss", report.objective, "svm")
-        session.log("svm", updates=session.state["svm_rounds"], duality_gap_ratio=report.gap)
+        session.log("svm", updates=session.checkpoint.svm_rounds, duality_gap_ratio=report.gap)
 
 
 def _finish(weights: dict[int, Weights], oracle: Oracle, class_id: int) -> ClassModel:

@@ -11,7 +11,7 @@ from boxseek.data.loading import TrainingData
 from boxseek.methods.structured.corpus import WordCorpus
 from boxseek.training.session import Session
 
-IMAGES_A_JOB = 8
+IMAGES_PER_JOB = 8
 CODEBOOK_IMAGES = 400  # the descriptors that are clustered come from this many, at most
 
 
@@ -24,26 +24,26 @@ def make_words(
         pool.start("encoder", index, Describer, tuple, session.plan.worker)
         for index in range(session.plan.encoders)
     ]
-    if "codebook" not in session.state:
+    if session.checkpoint.codebook is None:
         chosen = data.train.samples[:: -(-len(data.train) // CODEBOOK_IMAGES)]
         each = -(-settings.descriptors // len(chosen))
-        sampled = session.share_out(
+        sampled = session.map_in_jobs(
             "sample",
             workers,
             chosen,
-            IMAGES_A_JOB,
+            IMAGES_PER_JOB,
             lambda worker, part: pool.submit(worker, Describer.sample, _read(part), each, seed),
         )
-        session.state["codebook"] = pool.retry(
+        session.checkpoint.codebook = pool.retry(
             workers[0], Describer.cluster, sampled, settings.words, seed
         )
-        session.checkpoint()
-    codebook = session.state["codebook"]
-    points = session.share_out(
+        session.save()
+    codebook = session.checkpoint.codebook
+    points = session.map_in_jobs(
         "encode",
         workers,
         [*data.train, *data.held_out],
-        IMAGES_A_JOB,
+        IMAGES_PER_JOB,
         lambda w, part: pool.submit(w, Describer.assign, _read(part), codebook, settings.grid),
     )
     pool.stop(*workers)

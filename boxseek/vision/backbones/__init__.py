@@ -1,1 +1,1 @@
-"""The pretrained networks."""
+"""The pretrained networks that turn pixels into features, behind one interface."""

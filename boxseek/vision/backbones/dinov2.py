@@ -1,113 +1,111 @@
-"""A frozen DINOv2 vision transformer, run straight from timm's checkpoint.
+"""A DINOv2 vision transformer with registers, built straight from timm's checkpoint.
 
 Importing timm takes longer than ten predictions, and its attention is twice as slow on a CPU, so
-the forward pass is written out here. A test holds it equal to timm's.
+the network is written out here. A test holds it equal to timm's.
 """
+
+import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
-from safetensors.torch import load
-from torch import Tensor
+from torch import Tensor, nn
 
-from boxseek.common.errors import ModelError
-from boxseek.config.schema import BackboneSettings
+from boxseek.common.windows import Grid
+from boxseek.vision.backbones.base import PIXEL_MEAN, PIXEL_STD, Backbone, Features
 
 HEAD_WIDTH = 64
-PIXEL_MEAN = (123.675, 116.28, 103.53)
-PIXEL_STD = (58.395, 57.12, 57.375)
+State = dict[str, Tensor]
 
 
-class Backbone:
-    """Turns square pictures into one token per patch, from each of the chosen blocks."""
+class DinoV2(Backbone):
+    """Every constant factor is folded into a neighbouring matrix."""
 
-    def __init__(
-        self,
-        checkpoint: bytes,
-        settings: BackboneSettings,
-        device: torch.device,
-        dtype: torch.dtype,
-    ) -> None:
-        self.size, self.layers = settings.size, settings.layers
-        self.device, self.dtype = device, dtype
-        try:
-            self._prepare(load(checkpoint))
-        except (SafetensorError, KeyError) as error:
-            raise ModelError(
-                f"{settings.name}: not a timm DINOv2 checkpoint with registers and "
-                f"{max(self.layers)} blocks ({error}). Check backbone.name and backbone.layers."
-            ) from error
+    mean: Tensor
+    positions: Tensor
+    patch_bias: Tensor
 
-    def _prepare(self, state: dict[str, Tensor]) -> None:
-        """Fold every constant factor into a neighbouring matrix, and move to the device."""
-        patches = state["patch_embed.proj.weight"]
-        self.width, self.patch = patches.shape[0], patches.shape[-1]
-        self.grid = self.size // self.patch
-        trained = int(state["pos_embed"].shape[1] ** 0.5)
-        positions = state["pos_embed"].mT.unflatten(2, (trained, trained))
-        positions = F.interpolate(positions, self.grid, mode="bicubic", antialias=True)
-        weights = {
-            "patches": (patches / torch.tensor(PIXEL_STD)[:, None, None]).permute(0, 2, 3, 1),
-            "mean": torch.tensor(PIXEL_MEAN),
-            "positions": positions.flatten(2).mT + state["patch_embed.proj.bias"],
-            "prefix": torch.cat([state["cls_token"], state["reg_token"]], dim=1),
-            "norm.weight": state["norm.weight"],
-            "norm.bias": state["norm.bias"],
-        }
-        for block in (f"blocks.{index}" for index in range(max(self.layers))):
-            for part in ("weight", "bias"):
-                for layer in ("norm1", "norm2", "attn.qkv", "mlp.fc1"):
-                    weights[f"{block}.{layer}.{part}"] = state[f"{block}.{layer}.{part}"]
-                weights[f"{block}.attn.qkv.{part}"][: self.width] *= HEAD_WIDTH**-0.5
-                for layer, scale in (("attn.proj", "ls1"), ("mlp.fc2", "ls2")):
-                    value, gamma = state[f"{block}.{layer}.{part}"], state[f"{block}.{scale}.gamma"]
-                    weights[f"{block}.{layer}.{part}"] = value * gamma.view(
-                        -1, *[1] * (value.ndim - 1)
-                    )
-        self._weights = {
-            name: value.to(self.device, self.dtype).contiguous() for name, value in weights.items()
-        }
+    def __init__(self, state: State, layers: Sequence[int], dtype: torch.dtype) -> None:
+        """`layers` are the blocks whose tokens are returned, counted from 1."""
+        super().__init__()
+        patches = state["patch_embed.proj.weight"] / torch.tensor(PIXEL_STD)[:, None, None]
+        self.channels, self.stride, self.layers = patches.shape[0], patches.shape[-1], layers
+        self.register_buffer("mean", torch.tensor(PIXEL_MEAN))
+        self.patches = nn.Parameter(patches.permute(0, 2, 3, 1).flatten(1))
+        self.prefix = nn.Parameter(torch.cat([state["cls_token"], state["reg_token"]], dim=1))
+        self.blocks = nn.ModuleList(_Block(state, f"blocks.{i}") for i in range(max(layers)))
+        self.norm = _Norm(state, "norm")
+        self.to(dtype).requires_grad_(False)
+        # These stay in fp32 until they have been resized. The checkpoint lists a square's cells.
+        side = math.isqrt(state["pos_embed"].shape[1])
+        self.register_buffer("positions", state["pos_embed"].mT.unflatten(2, (side, side)))
+        self.register_buffer("patch_bias", state["patch_embed.proj.bias"])
+        self._resized: dict[Grid, Tensor] = {}
 
-    @torch.inference_mode()
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """pixels: [B, size, size, 3] uint8. Returns [B, 1 + grid², layers, width] int8.
+    def forward(self, pixels: Tensor) -> Features:
+        batch, height, width, _ = pixels.shape
+        grid = Grid(height // self.stride, width // self.stride)
+        x = pixels.to(self.mean.dtype) - self.mean
+        x = x.reshape(batch, grid.height, self.stride, grid.width, -1).transpose(2, 3)
+        x = F.linear(x.reshape(batch, grid.cells, -1), self.patches) + self._positions(grid)
+        x, kept = torch.cat([self.prefix.expand(batch, -1, -1), x], dim=1), []
+        for number, block in enumerate(self.blocks, start=1):
+            x = block(x)
+            if number in self.layers:
+                kept.append(self.norm(x))
+        tokens = torch.stack(kept, dim=2)
+        return Features(tokens[:, 0], tokens[:, self.prefix.shape[1] :].unflatten(1, grid))
 
-        The class token comes first. Each token is scaled to fill the int8 range, and the scale is
-        dropped, because the neck normalises every token that it reads.
-        """
-        weights, batch = self._weights, len(pixels)
-        x = pixels.to(self.device, non_blocking=True).to(self.dtype) - weights["mean"]
-        x = x.view(batch, self.grid, self.patch, self.grid, self.patch * 3).transpose(2, 3)
-        x = F.linear(x.reshape(batch, self.grid**2, -1), weights["patches"].flatten(1))
-        x = torch.cat([weights["prefix"].expand(batch, -1, -1), x + weights["positions"]], dim=1)
-        outputs = []
-        for index in range(max(self.layers)):
-            x = self._block(x, f"blocks.{index}")
-            if index + 1 in self.layers:
-                without_registers = torch.cat([x[:, :1], x[:, -(self.grid**2) :]], dim=1)
-                outputs.append(self._norm(without_registers, "norm"))
-        tokens = torch.stack(outputs, dim=2).float()
-        return tokens.mul_(127 / tokens.abs().amax(dim=-1, keepdim=True)).round_().to(torch.int8)
+    def _positions(self, grid: Grid) -> Tensor:
+        resized: Tensor | None = self._resized.get(grid)
+        if resized is None:
+            resized = F.interpolate(self.positions, grid, mode="bicubic", antialias=True)
+            resized = (resized.flatten(2).mT + self.patch_bias).to(self.mean.dtype).contiguous()
+            if not torch.compiler.is_exporting():
+                self._resized[grid] = resized
+        return resized
 
-    def _block(self, x: Tensor, block: str) -> Tensor:
-        qkv = self._linear(self._norm(x, f"{block}.norm1"), f"{block}.attn.qkv")
-        x += self._linear(_attend(qkv), f"{block}.attn.proj")
-        hidden = F.gelu(self._linear(self._norm(x, f"{block}.norm2"), f"{block}.mlp.fc1"))
-        return x.add_(self._linear(hidden, f"{block}.mlp.fc2"))
 
-    def _linear(self, x: Tensor, name: str) -> Tensor:
-        return F.linear(x, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+class _Block(nn.Module):
+    def __init__(self, state: State, name: str) -> None:
+        super().__init__()
+        ones = torch.ones_like(state[f"{name}.ls1.gamma"])
+        self.norm1, self.norm2 = _Norm(state, f"{name}.norm1"), _Norm(state, f"{name}.norm2")
+        queries = torch.cat([ones * HEAD_WIDTH**-0.5, ones, ones])
+        self.qkv = _Linear(state, f"{name}.attn.qkv", queries)
+        self.proj = _Linear(state, f"{name}.attn.proj", state[f"{name}.ls1.gamma"])
+        self.fc1 = _Linear(state, f"{name}.mlp.fc1", torch.ones(1))
+        self.fc2 = _Linear(state, f"{name}.mlp.fc2", state[f"{name}.ls2.gamma"])
 
-    def _norm(self, x: Tensor, name: str) -> Tensor:
-        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        return F.layer_norm(x, (self.width,), weight, bias, eps=1e-6)
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.proj(_attend(self.qkv(self.norm1(x))))
+        mixed: Tensor = self.fc2(F.gelu(self.fc1(self.norm2(x))))
+        return x + mixed
+
+
+class _Linear(nn.Module):
+    def __init__(self, state: State, name: str, output_scale: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(state[f"{name}.weight"] * output_scale[:, None])
+        self.bias = nn.Parameter(state[f"{name}.bias"] * output_scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class _Norm(nn.Module):
+    def __init__(self, state: State, name: str) -> None:
+        super().__init__()
+        self.weight, self.bias = (nn.Parameter(state[f"{name}.{p}"]) for p in ("weight", "bias"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.layer_norm(x, self.weight.shape, self.weight, self.bias, eps=1e-6)
 
 
 def _attend(qkv: Tensor) -> Tensor:
     """Self-attention with queries already scaled. [B, N, 3 * width] -> [B, N, width]."""
-    batch, length, _ = qkv.shape
-    q, k, v = qkv.view(batch, length, 3, -1, HEAD_WIDTH).permute(2, 0, 3, 1, 4)
-    if qkv.is_cuda:
+    q, k, v = qkv.unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+    if qkv.is_cuda or torch.compiler.is_exporting():
         return F.scaled_dot_product_attention(q, k, v, scale=1.0).transpose(1, 2).flatten(2)
     # One head at a time, so that its scores stay in the processor's cache.
     return torch.stack(
