@@ -29,7 +29,7 @@ def evaluate(
         data: A data set's path, or `voc2007`.
         split: The split to score; test if it is labelled, and val if not.
         model: A run's folder or its `model/`. Left out, it is the VOC model in the package.
-        detections: A file that `predict --json` wrote, to score in place of a model.
+        detections: What `predict --json` wrote, or COCO results, to score in place of a model.
         backbone: A folder with the backbone's weights, for a machine with no network.
         device: Where the model runs: `auto`, `cpu`, `cuda` or `cuda:N`.
         quiet: Print no notes or progress bars.
@@ -40,7 +40,9 @@ def evaluate(
     for note in dataset.notes:
         reporter.note(note)
     if detections:
-        return Result.of(dataset, read_detections(detections, dataset, warn=reporter.note))
+        return Result.of(
+            dataset, read_detections(detections, dataset, warn=reporter.note, data=data)
+        )
     return _score_model(dataset, model, backbone, device, reporter)
 
 

@@ -16,8 +16,6 @@ from boxseek.data.naming import split_name
 from boxseek.data.problems import Fault, Problem, some, summarise
 from boxseek.data.splits import held_out_name, named_splits, paths_of, seeded_split, without
 
-_LOST_OBJECTS = (Fault.UNREADABLE_LABELS, Fault.BAD_BOX, Fault.EMPTY_BOX)
-
 
 @dataclass(frozen=True)
 class Source:
@@ -88,9 +86,7 @@ def open_source(path: str | Path, *, separate_copies: bool = True) -> Source:
     except OSError as error:
         raise DataError(f"{error.filename}: can't be read ({error.strerror}).") from error
     everything, problems = clean(found)
-    # With no object at all, faulty labels are likelier than a set of backgrounds.
-    unread = any(problem.fault in _LOST_OBJECTS for problem in problems)
-    if not everything.classes and (unread or not everything.samples):
+    if not everything.samples:
         raise _no_objects(path, format_name, problems)
     named = named_splits(everything.samples, found.splits)
     used = {sample.path for members in named.values() for sample in members}

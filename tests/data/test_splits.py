@@ -15,6 +15,7 @@ from tests.data.writers import (
     write,
     write_coco,
     write_voc,
+    write_yolo,
 )
 
 TWENTY = {f"{i:02d}": [CAT, DOG] if i % 7 == 0 else [CAT] for i in range(20)}
@@ -73,6 +74,15 @@ def test_data_sets_merge_by_class_name(tmp_path):
     assert data.train.classes == data.held_out.classes == ["dog", "cat"]
     assert scenes_of(data.train) == {"a": [DOG], "b": [CAT], "c": [CAT, DOG]}
     assert stems(data.held_out) == ["t"]
+
+
+def test_the_files_own_class_ids_survive_merging_and_splitting(tmp_path):
+    dogs = write_yolo(tmp_path / "dogs", {stem: [DOG] for stem in STEMS})
+    birds = write_voc(tmp_path / "birds", {"a": [("bird", *CAT[1:]), DOG]})
+    assert load_for_training([dogs], "all").train.declared_classes == {0: "cat", 1: "dog"}
+    merged = load_for_training([dogs, birds]).train
+    assert merged.classes == ["dog", "bird"]
+    assert merged.declared_classes == {0: "cat", 1: "dog", 2: "bird"}
 
 
 def test_a_subset_of_classes_keeps_every_image(tmp_path):
@@ -202,7 +212,7 @@ def test_one_picture_many_times_still_trains_with_a_warning(tmp_path):
 @pytest.mark.parametrize("split", [None, "trainval"])
 def test_backgrounds_merge_but_are_refused_alone(tmp_path, split):
     pets = write_voc(tmp_path / "pets", TWENTY)
-    backgrounds = write_voc(tmp_path / "backgrounds", {"x": [], "y": []})
+    backgrounds = write_yolo(tmp_path / "backgrounds", {"x": [], "y": []})
     alone = load_for_training([pets], split)
     for paths in ([pets, backgrounds], [backgrounds, pets]):
         data = load_for_training(paths, split)
