@@ -69,12 +69,12 @@ class FingerprintIndex:
         if not tolerance:
             return np.zeros(0, np.intp)
         point = one.points(with_labels=self._with_labels)[0]
-        near: NDArray[np.intp] = np.array(self._tree.query_ball_point(point, 1, p=np.inf), np.intp)
+        near = np.array(self._tree.query_ball_point(point, 1, p=np.inf), np.intp)
         difference = abs(self._known.thumbnails[near].astype(int) - one.thumbnails)
         near = near[difference.max(axis=1) <= tolerance]
         if self._with_labels:
             near = near[_same_places(one.layouts[0], self._known.layouts[near])]
-        return near
+        return np.asarray(near)
 
 
 def labelled_alike(dataset: Dataset) -> NDArray[np.intp]:
