@@ -59,6 +59,14 @@ def test_auto_counts_only_gpus_that_torch_can_run_on(engine):
     assert bool(plan.learner.gpus) == bool(plan.worker.gpus) == bool(usable_gpus())
 
 
+def test_roles_keep_off_a_node_whose_gpu_is_unusable(gpu_cluster, engine, monkeypatch):
+    old, new = (node.node_id for node in gpu_cluster.nodes)
+    monkeypatch.setattr("boxseek.cluster.ray_engine._nodes_with_unusable_gpus", lambda *_: [old])
+    plan = engine.reserve(ClusterSettings())
+    roles = [engine.start(dict, (), needs) for needs in (plan.learner, plan.worker)]
+    assert set(map(node_of, roles)) == {new}
+
+
 def test_shares_that_add_up_but_fit_no_node_are_refused(engine, monkeypatch):
     monkeypatch.setattr("boxseek.cluster.ray_engine.PLACING_SECONDS", 1)
     shares = {"learner_gpus": 0.6, "worker_gpus": 0.6}
