@@ -112,11 +112,6 @@ def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray((floats * (255 / full_scale)).round(), np.uint8)
 
 
-def square_pixels(image: Image.Image, size: int) -> NDArray[np.uint8]:
-    """An RGB picture squashed to [size, size, 3]."""
-    return np.array(image.resize((size, size), Image.Resampling.BICUBIC), dtype=np.uint8)
-
-
 def find_images(folder: Path) -> list[Path]:
     """The image files among `find_files(folder)`."""
     return [path for path in find_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]

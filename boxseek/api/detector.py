@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from boxseek.api.pictures import Picture, open_picture
 from boxseek.common.detections import Detections
-from boxseek.common.errors import ConfigError, DataError, ModelError
+from boxseek.common.errors import ConfigError, DataError, DeviceError, ModelError
 from boxseek.common.windows import Window
 from boxseek.compute.batching import batches_by_shape
 from boxseek.compute.devices import Precision, pick_device, pick_dtype
@@ -59,7 +59,7 @@ class Detector:
         try:
             pipeline = method.load_pipeline(stored, place, dtype, backbone)
         except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
-            raise ModelError(
+            raise DeviceError(
                 f"The model can't be put on {place} ({str(error).splitlines()[0]}). Free the GPU's "
                 "memory, or pass --device cpu."
             ) from error

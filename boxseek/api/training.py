@@ -78,7 +78,8 @@ def train(
             chosen = with_size(chosen, earlier.backbone.size)
             folder.check_same_settings(chosen)
         split = split or (before["split"] if before else None)
-        dataset = load_for_training(paths, split, chosen.classes)
+        separate = before["separate_copies"] if before else True
+        dataset = load_for_training(paths, split, chosen.classes, separate_copies=separate)
         if chosen.other_images is not None:
             dataset = dataset.with_fewer_negatives(chosen.other_images, chosen.seed)
         if not earlier:
@@ -89,6 +90,7 @@ def train(
             "preset": preset or (before["preset"] if before else "default"),
             "data": [str(Path(p).absolute() if Path(p).exists() else p) for p in paths],
             "split": split,
+            "separate_copies": separate,
             "train_images": len(dataset.train),
             "held_out": dataset.held_out.split,
         }

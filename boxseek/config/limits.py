@@ -51,8 +51,6 @@ def _faults(config: Config) -> Iterator[str]:
     uses_words = config.method == "structured" and not config.uses_neck
     if uses_words and config.structured.words > config.structured.descriptors:
         yield "structured.words should be at most structured.descriptors."
-    if uses_words and config.seed >= 2**32:
-        yield "seed should be below 2³² for visual words, since k-means takes no larger one."
     for name in ("worker_gpus", "learner_gpus"):
         if (gpus := getattr(config.cluster, name) or 0) > 1 and gpus % 1:
             yield f"cluster.{name} can't be {gpus}: above 1, Ray takes only whole GPUs."

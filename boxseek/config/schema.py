@@ -95,11 +95,6 @@ class AgentSettings(Section):
     crop_size: Annotated[int, Field(ge=32)] = 224
     """The side, in pixels, that the crop observer warps a box to."""
 
-    @property
-    def has_fixed_shapes(self) -> bool:
-        """Separate networks split each batch by class, which a CUDA graph can't record."""
-        return not self.separate
-
 
 class ScorerSettings(Section):
     """The linear SVMs that score regions for separate networks."""

@@ -38,7 +38,7 @@ class TrainingData:
 def load_dataset(path: str | Path, split: str | None = None) -> Dataset:
     """Read a labelled data set. Its format is recognised from its files.
 
-    `path` is a folder, a COCO JSON file, a YOLO YAML file, or `voc2007`, which is downloaded.
+    `path` is a folder, a JSON, YAML, XML or CSV file of labels, or `voc2007`, which is downloaded.
     Without `split`, the result has every labelled image. Class ids are the same in every split.
     """
     return open_source(path).require_objects().split(split or "all")

@@ -15,7 +15,7 @@ from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
 from boxseek.data.dataset import Dataset, class_key
 from boxseek.data.formats import coco
-from boxseek.data.labels import Label
+from boxseek.data.labels import LARGEST_FRACTION, Label
 from boxseek.data.layout import Layout, absolute, shared_start
 from boxseek.data.naming import split_in, stem_key
 from boxseek.data.parsing import read_json, to_number
@@ -23,7 +23,6 @@ from boxseek.data.problems import some
 
 _RECORD = '{"image": path, "class": name, "confidence": number, "xyxy": [x1, y1, x2, y2]}'
 _COCO_RECORD = '{"image_id": id, "category_id": id, "score": number, "bbox": [x, y, w, h]}'
-_LARGEST_FRACTION = 2  # a box may cross the border, but beyond this the numbers are pixels
 
 
 @dataclass(frozen=True)
@@ -201,9 +200,9 @@ def _read_records(file: Path) -> list[_Record]:
     if not isinstance(content, list):
         raise DataError(f"{file}: must hold a list of {_RECORD}, or of {_COCO_RECORD}.")
     records = [_parse(file, number, record) for number, record in enumerate(content, start=1)]
-    if records and all(max(record.numbers[:4]) <= _LARGEST_FRACTION for record in records):
+    if records and all(max(record.numbers[:4]) <= LARGEST_FRACTION for record in records):
         raise DataError(
-            f"{file}: its boxes seem to be fractions, since no corner is over {_LARGEST_FRACTION}. "
+            f"{file}: its boxes seem to be fractions, since no corner is over {LARGEST_FRACTION}. "
             "Multiply them by each image's width and height, to give pixels."
         )
     return records

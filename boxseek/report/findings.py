@@ -33,7 +33,12 @@ class Findings:
             )
         card = StoredModel.load(folder.model).card
         try:
-            data = load_for_training(record["data"], record["split"], card.config.classes)
+            data = load_for_training(
+                record["data"],
+                record["split"],
+                card.config.classes,
+                separate_copies=record["separate_copies"],
+            )
             dataset = _scored_part(data.held_out.with_classes(card.classes), folder)
             detections = read_detections(folder.detections, dataset)
         except DataError as error:

@@ -33,6 +33,7 @@ class Record(TypedDict):
     preset: str
     data: Annotated[list[str], Field(min_length=1)]
     split: str | None
+    separate_copies: Annotated[bool, Field(default=False)]  # 0.3.0 split without looking for them
     held_out: NotRequired[str]
     train_images: int
     inputs_sha256: Annotated[str, Field(default="")]  # of the images, labels and backbone

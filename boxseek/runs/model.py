@@ -1,7 +1,6 @@
 """A trained model on disk: JSON and safetensors, so that loading one runs no code."""
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import Tensor, tensor
+from torch import Tensor
 
 from boxseek.common.errors import ModelError
 from boxseek.common.files import write_atomically
@@ -36,11 +35,6 @@ class Card(BaseModel):
     backbone_revision: str | None = Field(default=None, pattern="^[0-9a-f]{40}$")  # on the Hub
     weights_sha256: str | None = None  # set on saving; models from 0.3.0 have none
     config: Config
-
-
-def fingerprints(digests: Iterable[str]) -> Tensor:
-    """The first 60 bits of each digest, by which a model knows its training images."""
-    return tensor(sorted({int(one[:15], 16) for one in digests}))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from boxseek.runs.model import Card, StoredModel
 from boxseek.runs.seen_images import describe_images
 from boxseek.training.inputs import Inputs
 from boxseek.training.session import Session
+from boxseek.vision.backbones.weights import revision_of
 
 # The threshold with the best F1 on VOC 2007 val. A run that holds out a test split takes this,
 # since nothing may be tuned on test.
@@ -48,6 +49,7 @@ def save_results(session: Session, inputs: Inputs, outcome: Outcome) -> None:
         declared_classes=dict(inputs.data.train.declared_classes),
         confidence=round(confidence, 3),
         backbone_sha256=inputs.backbone_sha256,
+        backbone_revision=revision_of(session.config.backbone.name, inputs.backbone_sha256),
         config=session.config,
     )
     seen = describe_images(inputs.data.train, inputs.keys)

@@ -23,21 +23,12 @@ from numpy.typing import NDArray
 
 from boxseek.common.errors import ConfigError, RunError
 from boxseek.common.files import cache_home, check_writable, write_atomically
-from boxseek.config.schema import Config
-from boxseek.vision.backbones.weights import digest
 
 GB = 10**9
 DEFAULT_LIMIT_GB = 20
 CHECKSUM_BYTES = 8
 BLOCK_BYTES = 4096  # allowed for each file's header, checksum and rounding on disk
 ABANDONED_SECONDS = 3600  # a half-written file this old has no writer
-ENCODING_VERSION = 1  # raise it when the same settings would give other tokens
-
-
-def cache_name(backbone_digest: str, config: Config) -> str:
-    backbone = config.backbone
-    settings = (ENCODING_VERSION, backbone.size, backbone.layers, config.cluster.precision)
-    return digest(repr((backbone_digest, *settings)).encode())[:16]
 
 
 class FeatureCache:

@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 
 import boxseek
+from boxseek.compute.packing import pack
 from boxseek.data.synthetic import write_shapes
-from boxseek.learner.neck_learner import NeckLearner
-from boxseek.runs.checkpoint import load_checkpoint, save_checkpoint
+from boxseek.runs.checkpoint import FILE_NAME, Checkpoint
 from boxseek.runs.model import StoredModel
 from boxseek.training import head_start
 
@@ -77,12 +77,12 @@ def test_a_run_from_before_head_starts_resumes_without_one(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(NeckLearner, "scenes", interrupt)
+        patch.setattr("boxseek.training.neck.spool", interrupt)
         inherited(other_shapes, head_start=False)
     run = tmp_path / "run"
-    state = load_checkpoint(run / "checkpoint")
-    del state["head_start"]
-    save_checkpoint(run / "checkpoint", state)
+    state = Checkpoint.load(run / "checkpoint").model_dump(include={"seconds", "logged", "neck"})
+    state["neck"]["probes"] = state["neck"].pop("auxiliary_heads")
+    (run / "checkpoint" / FILE_NAME).write_bytes(pack(state | {"format": 1, "hires": 0}))
     settings = (run / "config.toml").read_text()
     (run / "config.toml").write_text(settings.replace("head_start = false\n", ""))
     assert inherited(other_shapes) == []

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import boxseek
-from boxseek.api import resolution
+from boxseek.config import data_defaults
 from boxseek.data.dataset import Dataset, Sample
 
 
@@ -19,7 +19,7 @@ def images_with(side, count):
     ("side", "count", "size"), [(50, 20, 560), (150, 20, 448), (50, 3, 448), (50, 5000, 448)]
 )
 def test_a_class_of_small_objects_gets_a_closer_look(side, count, size):
-    assert resolution.size_for(images_with(side, count)) == size
+    assert data_defaults.size_for(images_with(side, count)) == size
 
 
 def test_the_size_is_chosen_once_and_only_if_it_is_unset(
@@ -32,9 +32,9 @@ def test_the_size_is_chosen_once_and_only_if_it_is_unset(
 
     brief = tiny_settings | {"neck.updates": 1, "learner.updates": 1}
     unset = {key: value for key, value in brief.items() if key != "backbone.size"}
-    monkeypatch.setattr(resolution, "SMALL_SIDE", 1)
-    monkeypatch.setattr(resolution, "CLOSER_SIZE", 70)
+    monkeypatch.setattr(data_defaults, "SMALL_SIDE", 1)
+    monkeypatch.setattr(data_defaults, "CLOSER_SIZE", 70)
     assert size_of("chosen", unset) == 70
     assert size_of("set", brief) == brief["backbone.size"]
-    monkeypatch.setattr(resolution, "CLOSER_SIZE", 84)
+    monkeypatch.setattr(data_defaults, "CLOSER_SIZE", 84)
     assert size_of("chosen", unset) == 70

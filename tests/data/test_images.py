@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from boxseek.api.pictures import open_picture
 from boxseek.common import images
 from boxseek.common.errors import DataError
-from boxseek.common.images import check_image, find_images, read_image, square_pixels, to_rgb
+from boxseek.common.images import check_image, find_images, read_image, to_rgb
 from tests.data.writers import HEIC, picture, write
 
 
@@ -84,8 +84,6 @@ def test_running_out_of_memory_names_the_picture(tmp_path, monkeypatch):
 def test_a_large_jpeg_is_decoded_smaller_but_not_too_small():
     image, size = read_image(encoded(Image.new("RGB", (1600, 1200)), "JPEG"), at_least=200)
     assert (image.size, size) == ((400, 300), (1600, 1200))
-    pixels = square_pixels(image, 32)
-    assert (pixels.shape, pixels.dtype, pixels.flags.writeable) == ((32, 32, 3), np.uint8, True)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "webp", "gif", "avif"])

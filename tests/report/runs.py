@@ -40,7 +40,13 @@ def write_run(path, data, find=flawed, log=(), scored=None):
     if scored:
         held_out = type(held_out)(held_out.classes, held_out.samples[:scored], held_out.split)
     found = [find(sample) for sample in held_out]
-    record = {"data": [str(data)], "split": None, "preset": "default", "train_images": 6}
+    record = {
+        "data": [str(data)],
+        "split": None,
+        "preset": "default",
+        "train_images": 6,
+        "separate_copies": True,
+    }
     folder.begin(Config(), record | {"boxseek": "0"})
     card = Card(classes=held_out.classes, confidence=0.5, backbone_sha256="", config=Config())
     StoredModel(card, {"part": {"weight": torch.zeros(1)}}).save(folder.model)

@@ -78,7 +78,9 @@ def learn_codebook(
             f"The training pictures gave {len(distinct)} distinct descriptors, too few for "
             f"{words} visual words. Add pictures, or ask for fewer words."
         )
-    kmeans = KMeans(words, init="random", n_init=1, max_iter=KMEANS_ITERATIONS, random_state=seed)
+    kmeans = KMeans(
+        words, init="random", n_init=1, max_iter=KMEANS_ITERATIONS, random_state=seed % 2**32
+    )
     return np.asarray(kmeans.fit(_hellinger(distinct)).cluster_centers_, np.float32)
 
 
