@@ -15,6 +15,8 @@ class Trajectory:
     xyxy: NDArray[np.float32]  # [T, 4] pixels
     action: NDArray[np.int64]  # [T], an index into boxseek.methods.agent.actions.ACTION_NAMES
     q_values: NDArray[np.float32]  # [T, 9]
+    # The step whose box, once refined, is the detection. The search may have gone on past it.
+    detection_step: int = -1
 
 
 @dataclass(frozen=True)

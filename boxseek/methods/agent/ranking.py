@@ -91,6 +91,5 @@ def _soft_nms(
 
 def _trajectory(attended: Attended, row: int, window: Window) -> Trajectory:
     steps = attended.search == attended.search[row]
-    return Trajectory(
-        window.to_pixels(attended.box[steps]), attended.action[steps], attended.q[steps]
-    )
+    boxes = window.to_pixels(attended.box[steps])
+    return Trajectory(boxes, attended.action[steps], attended.q[steps], int(steps[:row].sum()))
