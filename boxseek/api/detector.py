@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -15,11 +16,14 @@ from boxseek.common.windows import Window
 from boxseek.compute.batching import batches_by_shape
 from boxseek.compute.devices import Precision, pick_device, pick_dtype
 from boxseek.compute.threads import map_on_cores
+from boxseek.data.dataset import class_key
+from boxseek.data.problems import some
 from boxseek.methods import method_for
 from boxseek.methods.protocol import Pipeline
 from boxseek.runs.model import PACKAGED_MODEL, Card, StoredModel
 
 GPU_BATCH = 128
+Classes = str | Iterable[str] | None
 
 
 class Seen(NamedTuple):
@@ -69,34 +73,46 @@ class Detector:
         return cls(pipeline, stored.card, place)
 
     @overload
-    def predict(self, image: Picture, confidence: float | None = None) -> Detections: ...
+    def predict(
+        self, image: Picture, confidence: float | None = None, *, classes: Classes = None
+    ) -> Detections: ...
 
     @overload
     def predict(
-        self, image: list[Picture] | tuple[Picture, ...], confidence: float | None = None
+        self,
+        image: list[Picture] | tuple[Picture, ...],
+        confidence: float | None = None,
+        *,
+        classes: Classes = None,
     ) -> list[Detections]: ...
 
     def predict(
-        self, image: Picture | list[Picture] | tuple[Picture, ...], confidence: float | None = None
+        self,
+        image: Picture | list[Picture] | tuple[Picture, ...],
+        confidence: float | None = None,
+        *,
+        classes: Classes = None,
     ) -> Detections | list[Detections]:
         """The objects in one picture, or in each of a list, which uses every core.
 
         A picture is a path, a PIL image, or an RGB array or tensor: uint8, or floats from 0 to 1.
+        With `classes`, only objects of those names are returned.
         """
         if not isinstance(image, list | tuple):
-            return self._detect([self._prepare(image)], self._threshold(confidence))[0].detections
+            wanted = self._wanted(confidence, classes)
+            return self._detect([self._prepare(image)], wanted)[0].detections
         found = []
-        for outcome in self.stream(image, confidence):
+        for outcome in self.stream(image, confidence, classes=classes):
             if isinstance(outcome, DataError):
                 raise outcome
             found.append(outcome.detections)
         return found
 
     def stream(
-        self, images: Iterable[Picture], confidence: float | None = None
+        self, images: Iterable[Picture], confidence: float | None = None, *, classes: Classes = None
     ) -> Iterator[Seen | DataError]:
         """Like `predict`, but as they are done, and a bad picture yields its error and no more."""
-        threshold = self._threshold(confidence)
+        wanted = self._wanted(confidence, classes)
 
         def prepare(image: Picture) -> _Prepared | DataError:
             try:
@@ -106,7 +122,7 @@ class Detector:
 
         def detect(batch: list[_Prepared | DataError]) -> list[Seen | DataError]:
             good = [one for one in batch if not isinstance(one, DataError)]
-            seen = iter(self._detect(good, threshold) if good else ())
+            seen = iter(self._detect(good, wanted) if good else ())
             return [one if isinstance(one, DataError) else next(seen) for one in batch]
 
         if self.device.type == "cuda":
@@ -115,10 +131,17 @@ class Detector:
             return itertools.chain.from_iterable(batches)
         return map_on_cores(lambda image: detect([prepare(image)])[0], images)
 
-    def _threshold(self, confidence: float | None) -> float:
+    def _wanted(self, confidence: float | None, classes: Classes) -> "_Wanted":
         if confidence is not None and not 0 <= confidence <= 1:
             raise ConfigError(f"The confidence runs from 0 to 1, so it can't be {confidence}.")
-        return self.confidence if confidence is None else confidence
+        ids = {class_key(name): index for index, name in enumerate(self.classes)}
+        names = [classes] if isinstance(classes, str) else list(classes or ())
+        if unknown := [repr(name) for name in names if class_key(name) not in ids]:
+            raise ConfigError(
+                f"The model has no class {some(unknown)}. Choose from {some(self.classes, 100)}."
+            )
+        class_ids = None if classes is None else [ids[class_key(name)] for name in names]
+        return _Wanted(self.confidence if confidence is None else confidence, class_ids)
 
     def _prepare(self, image: Picture) -> "_Prepared":
         try:
@@ -128,12 +151,23 @@ class Detector:
             name = image if isinstance(image, str | Path) else "A picture"
             raise DataError(f"{name}: is too large for the free memory. Shrink it.") from None
 
-    def _detect(self, batch: list["_Prepared"], threshold: float) -> list[Seen]:
+    def _detect(self, batch: list["_Prepared"], wanted: "_Wanted") -> list[Seen]:
         found: dict[int, Detections] = {}
         for rows in batches_by_shape((one.input.shape for one in batch), len(batch)):
             inputs, windows = zip(*(batch[row] for row in rows), strict=True)
-            found.update(zip(rows, self.pipeline.detect(inputs, windows, threshold), strict=True))
+            found.update(
+                zip(rows, self.pipeline.detect(inputs, windows, wanted.confidence), strict=True)
+            )
+        if wanted.class_ids is not None:
+            found = {
+                row: one[np.isin(one.class_id, wanted.class_ids)] for row, one in found.items()
+            }
         return [Seen(one.window.picture, found[row]) for row, one in enumerate(batch)]
+
+
+class _Wanted(NamedTuple):
+    confidence: float
+    class_ids: list[int] | None
 
 
 class _Prepared(NamedTuple):

@@ -98,3 +98,14 @@ def test_a_model_that_does_not_match_is_explained(tiny_run, tmp_path, change, me
     card.write_text(json.dumps(json.loads(card.read_text()) | change))
     with pytest.raises(ModelError, match=message):
         boxseek.Detector.load(card.parent)
+
+
+def test_classes_keeps_only_those_names(tiny_run, shapes):
+    detector, files = boxseek.Detector.load(tiny_run), sorted(shapes.glob("*/val*.jpg"))[:4]
+    everything = detector.predict(files, 0)
+    chosen = detector.predict(files, 0, classes=f" {detector.classes[1].upper()}")
+    assert 0 < sum(map(len, chosen)) < sum(map(len, everything))
+    for few, many in zip(chosen, everything, strict=True):
+        assert np.array_equal(few.xyxy, many.xyxy[many.class_id == 1])
+    with pytest.raises(boxseek.BoxseekError, match="no class 'unicorn'"):
+        detector.predict(files[0], classes=["unicorn"])

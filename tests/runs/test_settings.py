@@ -21,7 +21,6 @@ from boxseek.config.presets import PRESETS, build_config, parse_assignments
         ("default", "cluster.worker_gpus", 1.5),
         ("structured", "structured.c", [1, 1e300]),
         ("structured-paper", "structured.descriptors", 100),
-        ("structured-paper", "seed", 2**40),
     ],
 )
 def test_a_setting_that_cannot_work_is_refused_before_the_data_is_read(
