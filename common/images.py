@@ -3,8 +3,10 @@
 import io
 import os
 import struct
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -44,6 +46,15 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
+
+# Warning filters belong to the whole process, so our threads take turns to change them.
+_filters_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock held
+    os.register_at_fork(
+        before=_filters_lock.acquire,
+        after_in_parent=_filters_lock.release,
+        after_in_child=_filters_lock.release,
+    )
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,15 @@ def check_image(path: Path) -> ImageHeader:
         return header
 
 
+def has_more_frames(path: Path) -> bool:
+    """Whether a readable image is an animation, or has several pages."""
+    # Damage after the first frame is no reason to stop.
+    with suppress(Exception), _opened(path) as image:
+        # A phone's JPEG opens as MPO, whose other frames are previews and depth maps.
+        return image.format != "MPO" and getattr(image, "is_animated", False)
+    return False
+
+
 def to_rgb(image: Image.Image) -> Image.Image:
     """An upright 8-bit RGB copy. Transparent parts lie on white, as viewers show them."""
     turn = _TO_UPRIGHT.get(_header(image).orientation)
@@ -127,10 +147,23 @@ def _opened(source: Path | bytes, name: str | None = None) -> Iterator[Image.Ima
         if length > MAX_IMAGE_BYTES:
             raise DataError(f"{name}: is over {MAX_IMAGE_BYTES // 2**20} MiB. Shrink or tile it.")
         file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=list(_FORMATS)) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        with ExitStack() as quiet:
+            quiet.enter_context(without_size_warning())
+            with Image.open(file, formats=list(_FORMATS)) as image:
+                if (pixels := image.width * image.height) > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                # A large TIFF warns again as it decodes. Small pictures free the lock at once.
+                if pixels <= (Image.MAX_IMAGE_PIXELS or MAX_PIXELS):
+                    quiet.close()
+                yield image
+
+
+@contextmanager
+def without_size_warning() -> Iterator[None]:
+    """Pillow warns of pictures that are well within our own limit, `MAX_PIXELS`."""
+    ignored = Image.DecompressionBombWarning
+    with _filters_lock, warnings.catch_warnings(action="ignore", category=ignored):
+        yield
 
 
 @contextmanager
