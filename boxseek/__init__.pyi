@@ -4,5 +4,7 @@ from .api.training import demo as demo
 from .api.training import train as train
 from .common.detections import Detections as Detections
 from .common.errors import BoxseekError as BoxseekError
+from .common.video import Frame as Frame
+from .common.video import read_video as read_video
 from .data.loading import load_dataset as load_dataset
 from .methods.structured.subwindow import best_subwindow as best_subwindow

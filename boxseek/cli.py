@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -171,10 +171,11 @@ def evaluate(
 
 @app.command(sort_key=4)
 def predict(
-    images: list[Path],
+    files: list[Path],
     /,
     *,
     model: Model = None,
+    classes: list[str] | None = None,
     confidence: float | None = None,
     draw: Path | None = None,
     gif: bool = False,
@@ -188,18 +189,21 @@ def predict(
     """Find objects, as in: boxseek predict photo.jpg --draw out
 
     Args:
-        images: Image files, and folders of them.
+        files: Images, videos, and folders of them.
+        classes: Keep only the objects of this class. Repeatable.
         confidence: The least confidence to keep, from 0 to 1. Left out, the model's own.
-        draw: Write labelled pictures to this folder.
+        draw: Write labelled pictures and videos to this folder.
         gif: With --draw, also write an animation of each image's searches.
-        export: Write label files to this folder.
+        export: Write label files for the images to this folder.
         format: The format for --export.
         ids_from: A COCO file whose image and category ids --export should use.
     """
     from boxseek import terminal
     from boxseek.api.detector import Detector
-    from boxseek.api.folders import list_images, picture_writers, predict_files
+    from boxseek.api.drawn import DrawnFolder
+    from boxseek.api.folders import FilePredictor, list_inputs
     from boxseek.common.progress import Reporter
+    from boxseek.common.video import is_video
     from boxseek.data.export import open_export
 
     if gif and not draw:
@@ -207,29 +211,38 @@ def predict(
     if confidence is not None and not 0 <= confidence <= 1:  # before an earlier export is replaced
         raise ConfigError(f"--confidence runs from 0 to 1, so it can't be {confidence}.")
     reporter = Reporter()
-    files = list_images(images, [folder for folder in (draw, export) if folder], reporter.note)
+    files = list_inputs(files, [folder for folder in (draw, export) if folder])
+    images = [file for file in files if not is_video(file)]
+    has_videos = len(images) < len(files)
+    if has_videos and (export or gif):
+        option = "--export" if export else "--gif"
+        limit = f"{option} is for images, and leaves out videos. For those, use --json or --draw."
+        if not images:
+            raise ConfigError(limit)
+        reporter.note(limit)
     detector = Detector.load(model, device=device, backbone=backbone)
-    classes, failures = detector.classes, 0
-    writers = picture_writers(draw, files, classes, gif=gif) if draw else []
+    faint = export is not None and format == "coco"
+    predictor = FilePredictor(detector, confidence, classes, reporter.note, faint=faint)
+    drawn = DrawnFolder(draw, files, detector.classes, gif=gif) if draw else None
+    # Printing on the bar's terminal would break the bar, so there results go above it, as notes do.
+    show = reporter.note if has_videos and sys.stdout.isatty() and sys.stderr.isatty() else None
     with _deferred_signals() as signals, ExitStack() as stack:
+        exporter = None
         if export:
             ids = detector.card.declared_classes
-            exporting = open_export(export, format, files, classes, ids, ids_from)
-            writers.insert(0, stack.enter_context(exporting))
-        writers.insert(0, stack.enter_context(terminal.showing_predictions(classes, as_json)))
-        # On a terminal the results show the progress, and a bar would be drawn over them.
-        advance = stack.enter_context(
-            (Reporter(quiet=True) if sys.stdout.isatty() else reporter).bar("Detect")
-        )
-        faint = export is not None and format == "coco"
-        outcomes = predict_files(detector, files, confidence, writers, reporter.note, faint=faint)
-        for done, went_well in enumerate(outcomes, start=1):
-            failures += not went_well
-            advance(done / len(files), f"{done:,} of {len(files):,} images")
+            exporting = open_export(export, format, images, detector.classes, ids, ids_from)
+            exporter = stack.enter_context(exporting)
+        printer = stack.enter_context(terminal.showing_predictions(detector.classes, as_json, show))
+        # Results for images show the progress themselves.
+        quiet = sys.stdout.isatty() and not has_videos
+        advance = stack.enter_context((Reporter(quiet=True) if quiet else reporter).bar("Detect"))
+        steps = stack.enter_context(closing(predictor.run(files, printer, exporter, drawn)))
+        for share, done in steps:
+            advance(share, done)
             if signals:
-                reporter.note(f"Stopped after {done:,} of {len(files):,} images.")
+                reporter.note(f"Stopped after {done}.")
                 sys.exit(128 + signals[0])
-    if failures:
+    if predictor.failed:
         sys.exit(1)
 
 

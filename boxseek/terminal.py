@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from boxseek.data.results import Prediction, to_records
+from boxseek.data.results import Prediction
 
 if TYPE_CHECKING:
     from boxseek.data.check import CheckReport
@@ -65,30 +66,34 @@ def show_check(report: "CheckReport", as_json: bool) -> None:
 
 @contextmanager
 def showing_predictions(
-    classes: Sequence[str], as_json: bool
+    classes: Sequence[str], as_json: bool, show: Callable[[str], None] | None = None
 ) -> Iterator[Callable[[Prediction], None]]:
-    """Gives a function that prints one image's results. However the block ends, JSON is closed."""
-    opened = False
+    """Gives a function that prints one prediction. However the block ends, JSON is closed.
+
+    `show` takes the lines in place of standard output.
+    """
+    show, opened = show or partial(print, flush=True), False
 
     def show_text(one: Prediction) -> None:
-        lines = [f"{one.image}: {len(one.detections) or 'nothing'} found"]
-        for row in to_records(one.image, one.detections, classes):
+        when = f", frame {one.frame.number} at {one.frame.seconds:.3f} s" if one.frame else ""
+        lines = [f"{one.image}{when}: {len(one.detections) or 'nothing'} found"]
+        for row in one.records(classes):
             corners = ", ".join(f"{value:.0f}" for value in row["xyxy"])
             lines.append(f"  {row['confidence']:.2f}  {row['class']}  [{corners}]")
-        print("\n".join(lines), flush=True)
+        show("\n".join(lines))
 
     def show_json(one: Prediction) -> None:
         nonlocal opened
-        if records := to_records(one.image, one.detections, classes):
+        if records := one.records(classes):
             # The comma leads, so that each image's line is whole before the next is known.
-            print(("," if opened else "[") + json.dumps(records)[1:-1], flush=True)
+            show(("," if opened else "[") + json.dumps(records)[1:-1])
             opened = True
 
     try:
         yield show_json if as_json else show_text
     finally:
         if as_json:
-            print("]" if opened else "[]", flush=True)
+            show("]" if opened else "[]")
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -1,119 +1,156 @@
-"""Prediction over files and folders, where one bad image must not cost the rest."""
+"""Prediction over files and folders, where one bad file must not cost the rest."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from PIL import Image
-
-from boxseek.common.errors import ConfigError, DataError
-from boxseek.common.images import IMAGE_SUFFIXES, read_image
+from boxseek.api.drawn import DrawnFolder
+from boxseek.common.errors import DataError
+from boxseek.common.images import IMAGE_SUFFIXES, has_more_frames
+from boxseek.common.video import VIDEO_SUFFIXES, Frame, is_video, read_video, video_seconds
 from boxseek.common.walking import find_files
-from boxseek.data.drawing import draw_boxes, encode
 from boxseek.data.layout import absolute
-from boxseek.data.outputs import OutputFolder, output_names
+from boxseek.data.outputs import OutputFolder
 from boxseek.data.results import Prediction
 
 if TYPE_CHECKING:
-    from boxseek.api.detector import Detector
+    from PIL.Image import Image
 
-MAX_JPEG_SIDE = 65_500
-_VIDEO_SUFFIXES = {
-    *(".3gp", ".asf", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4"),
-    *(".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
-}
+    from boxseek.api.detector import Detector, Seen
 
-Note = Callable[[str], None]
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+
 Writer = Callable[[Prediction], None]
 
 
-def list_images(paths: Sequence[Path], outputs: Sequence[Path], note: Note) -> list[Path]:
-    """Each image once. Videos are named to `note`.
+class Progress(NamedTuple):
+    share: float
+    done: str  # such as "3 of 8 files"
 
-    What an earlier run wrote to one of the `outputs` is left out of a folder's images, so that
+
+def list_inputs(paths: Sequence[Path], outputs: Sequence[Path]) -> list[Path]:
+    """Each image and video once.
+
+    What an earlier run wrote to one of the `outputs` is left out of a folder's files, so that
     `predict . --draw out` can be repeated.
     """
-    images: dict[Path, Path] = {}
+    inputs: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
             raise DataError(f"{path}: no such file or folder.")
         found = [path]
         if path.is_dir():
-            files = find_files(path)
-            for video in (file for file in files if file.suffix.lower() in _VIDEO_SUFFIXES):
-                note(f"Skipped: {video}: is a video. Save its frames as images first.")
-            found = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+            found = [file for file in find_files(path) if file.suffix.lower() in _SUFFIXES]
             for folder in outputs:
                 found = _without_outputs(found, path, folder)
         if not found:
-            raise DataError(f"{path}: holds no images.")
+            raise DataError(f"{path}: holds no images or videos.")
         for file in found:
-            images.setdefault(absolute(file), file)
-    return list(images.values())
+            inputs.setdefault(absolute(file), file)
+    return list(inputs.values())
 
 
-def predict_files(
-    detector: "Detector",
-    files: Sequence[Path],
-    confidence: float | None,
-    writers: Sequence[Writer],
-    note: Note,
-    *,
-    faint: bool = False,
-) -> Iterator[bool]:
-    """Give each file's prediction to every writer, and yield whether all went well.
+class FilePredictor:
+    """Detects in image and video files. What can't be done is named to `note`, and sets `failed`.
 
-    Whatever is skipped is named to `note`. With `faint`, predictions also carry the detections
-    under the model's own threshold; a `confidence` that is given cuts those too.
+    With `faint`, predictions for images also carry the detections under the model's own threshold;
+    a `confidence` that is given cuts those too.
     """
-    least = detector.confidence if confidence is None else confidence
-    outcomes = detector.stream(files, 0 if faint and confidence is None else least)
-    for file, outcome in zip(files, outcomes, strict=True):
+
+    def __init__(
+        self,
+        detector: "Detector",
+        confidence: float | None,
+        classes: Sequence[str] | None,
+        note: Callable[[str], None],
+        *,
+        faint: bool = False,
+    ) -> None:
+        self._threshold = detector.confidence if confidence is None else confidence
+        least = 0 if faint and confidence is None else self._threshold
+        self._stream = partial(detector.stream, confidence=least, classes=classes)
+        self._stream(())  # refuses an unknown class now, before any output is replaced
+        self._note, self.failed = note, False
+
+    def run(
+        self,
+        files: Sequence[Path],
+        show: Writer,
+        export: Writer | None = None,
+        drawn: DrawnFolder | None = None,
+    ) -> Generator[Progress, None, None]:
+        """Yields after each image or frame. Closing it early leaves a playable drawn video."""
+        writers = [show, *([export] if export else []), *(drawn.image_writers if drawn else [])]
+        # The images share one stream, which keeps every core busy.
+        outcomes = self._stream(file for file in files if not is_video(file))
+        for done, file in enumerate(files):
+            if is_video(file):
+                with self._skipping(file), closing(self._video(file, show, drawn)) as steps:
+                    for share, frames in steps:
+                        yield Progress((done + share) / len(files), f"{frames} of {file.name}")
+            else:
+                self._image(file, next(outcomes), writers)
+            yield Progress((done + 1) / len(files), f"{done + 1:,} of {len(files):,} files")
+
+    def _image(self, file: Path, outcome: "Seen | DataError", writers: Sequence[Writer]) -> None:
         if isinstance(outcome, DataError):
-            note(f"Skipped: {outcome}")
-            yield False
-            continue
-        if _has_more_frames(file):
-            note(f"Skipped: {file}: every frame or page but the first. Save them as images first.")
-        found = outcome.detections
-        kept = found.confidence >= least
-        prediction = Prediction(file, outcome.size, found[kept], found[~kept])
-        written = [_try_writing(write, prediction, note) for write in writers]
-        yield all(written)
+            self._fail(f"Skipped: {outcome}")
+            return
+        if has_more_frames(file):
+            self._note(
+                f"Skipped: {file}: every frame or page but the first. Save them as images first."
+            )
+        prediction = self._prediction(file, outcome)
+        for write in writers:
+            with self._skipping(file):
+                write(prediction)
 
+    def _video(
+        self, file: Path, show: Writer, drawn: DrawnFolder | None
+    ) -> Generator[Progress, None, None]:
+        length = video_seconds(file)
+        waiting = deque[Frame]()  # `stream` reads a few frames ahead of its results
+        damage: list[str] = []
 
-def picture_writers(
-    folder: Path, files: Sequence[Path], classes: Sequence[str], *, gif: bool = False
-) -> list[Writer]:
-    """Writers for `--draw` and `--gif`. Raises unless all of their files may be written."""
-    if folder.resolve() in {parent.resolve() for parent in {file.parent for file in files}}:
-        raise ConfigError(f"{folder}: holds images to detect in. Choose another folder for --draw.")
-    out, names = OutputFolder(folder), output_names(files, ".jpg")
-    suffixes = [".jpg", ".gif"] if gif else [".jpg"]
-    planned = [name.with_suffix(suffix) for name in names.values() for suffix in suffixes]
-    if clashes := {(folder / name).resolve() for name in planned} & set(map(Path.resolve, files)):
-        raise ConfigError(f"--draw would overwrite {min(clashes)}. Choose another folder.")
-    out.claim(planned)
+        def pictures() -> Iterator["Image"]:
+            for frame in read_video(file, warn=damage.append):
+                waiting.append(frame)
+                yield frame.image
 
-    def draw(one: Prediction) -> None:
-        found = one.detections
-        drawn = draw_boxes(read_image(one.image)[0], found.xyxy, found.class_id, captions(one))
-        drawn.thumbnail((MAX_JPEG_SIDE, MAX_JPEG_SIDE))
-        out.write(names[one.image], encode(drawn, "JPEG"))
+        with drawn.video_writer(file) if drawn else nullcontext() as draw:
+            for outcome in self._stream(pictures()):
+                frame = waiting.popleft()
+                if isinstance(outcome, DataError):
+                    self._fail(f"Skipped: {file}, frame {frame.number}: {outcome}")
+                    continue
+                prediction = self._prediction(file, outcome, frame)
+                show(prediction)
+                if draw:
+                    draw(prediction)
+                share = min(frame.seconds / length, 1) if length else 0
+                yield Progress(share, f"{frame.number + 1:,} frames")
+        for complaint in damage:
+            self._fail(complaint)
 
-    def animate(one: Prediction) -> None:
-        from boxseek.report.animation import write_search_gif  # imports the agent, and so torch
+    def _prediction(self, file: Path, seen: "Seen", frame: Frame | None = None) -> Prediction:
+        kept = seen.detections.confidence >= self._threshold
+        return Prediction(file, seen.size, seen.detections[kept], seen.detections[~kept], frame)
 
-        picture, _ = read_image(one.image)
-        with out.create(names[one.image].with_suffix(".gif")) as file:
-            write_search_gif(picture, one.detections, captions(one), file)
+    @contextmanager
+    def _skipping(self, file: Path) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self._fail(f"Skipped: {error}")
+        except MemoryError:
+            self._fail(f"Skipped: {file}: there is not enough memory to draw or export it.")
 
-    def captions(one: Prediction) -> list[str]:
-        pairs = zip(one.detections.class_id, one.detections.confidence, strict=True)
-        return [f"{classes[class_id]} {confidence:.2f}" for class_id, confidence in pairs]
-
-    return [draw, animate] if gif else [draw]
+    def _fail(self, complaint: str) -> None:
+        self.failed = True
+        self._note(complaint)
 
 
 def _without_outputs(files: list[Path], searched: Path, folder: Path) -> list[Path]:
@@ -123,23 +160,3 @@ def _without_outputs(files: list[Path], searched: Path, folder: Path) -> list[Pa
     out, inside = OutputFolder(folder), searched / target.relative_to(top)
     ours = {f for f in files if f.is_relative_to(inside) and out.wrote(f.relative_to(inside))}
     return [file for file in files if file not in ours] or files
-
-
-def _try_writing(write: Writer, prediction: Prediction, note: Note) -> bool:
-    try:
-        write(prediction)
-    except DataError as error:
-        note(f"Skipped: {error}")
-    except MemoryError:
-        note(f"Skipped: {prediction.image}: there is not enough memory to draw or export it.")
-    else:
-        return True
-    return False
-
-
-def _has_more_frames(file: Path) -> bool:
-    # The first frame has been read, so damage after it is no reason to stop.
-    with suppress(Exception), Image.open(file) as image:
-        # A phone's JPEG opens as MPO, whose other frames are previews and depth maps.
-        return image.format != "MPO" and getattr(image, "is_animated", False)
-    return False

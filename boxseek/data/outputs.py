@@ -112,17 +112,20 @@ def common_folder(images: Sequence[Path]) -> Path:
     return Path(os.path.commonpath({absolute(image).parent for image in images}))
 
 
-def relative_paths(images: Sequence[Path]) -> list[Path]:
-    top = common_folder(images)
+def relative_paths(images: Sequence[Path], top: Path | None = None) -> list[Path]:
+    top = top or common_folder(images)
     return [absolute(image).relative_to(top) for image in images]
 
 
-def output_names(images: Sequence[Path], suffix: str, *, reserved: str = "") -> dict[Path, Path]:
+def output_names(
+    images: Sequence[Path], suffix: str, *, reserved: str = "", top: Path | None = None
+) -> dict[Path, Path]:
     """A relative path for each image's output, and never one for two images.
 
-    Subfolders are kept. Where `a.jpg` lies beside `a.png`, they get `a.jpg.xml` and `a.png.xml`.
+    Subfolders of `top`, or else of the images' common folder, are kept. Where `a.jpg` lies beside
+    `a.png`, they get `a.jpg.xml` and `a.png.xml`.
     """
-    relative = relative_paths(images)
+    relative = relative_paths(images, top)
     names = [path.with_suffix(suffix) for path in relative]
     crowded = Counter(str(name).casefold() for name in names)
     for index, (path, name) in enumerate(zip(relative, names, strict=True)):

@@ -13,6 +13,7 @@ import numpy as np
 
 from boxseek.common.detections import Detections
 from boxseek.common.errors import DataError
+from boxseek.common.video import Frame, is_video
 from boxseek.data.dataset import Dataset, class_key
 from boxseek.data.formats import coco
 from boxseek.data.labels import LARGEST_FRACTION, Label
@@ -27,14 +28,18 @@ _COCO_RECORD = '{"image_id": id, "category_id": id, "score": number, "bbox": [x,
 
 @dataclass(frozen=True)
 class Prediction:
-    """What was found in one image file."""
+    """What was found in one image file, or in one frame of a video file."""
 
     image: Path
     size: tuple[int, int]  # the upright (width, height)
     detections: Detections
-    faint: Detections = field(
-        default_factory=Detections.empty
-    )  # under the threshold; AP counts them
+    # Those under the threshold, which AP counts.
+    faint: Detections = field(default_factory=Detections.empty)
+    frame: Frame | None = None
+
+    def records(self, classes: Sequence[str]) -> list[dict[str, Any]]:
+        when = {"frame": self.frame.number, "seconds": self.frame.seconds} if self.frame else {}
+        return [record | when for record in to_records(self.image, self.detections, classes)]
 
     def labels(self, classes: Sequence[str]) -> list[Label]:
         pairs = zip(self.detections.class_id, self.detections.xyxy.tolist(), strict=True)
@@ -83,7 +88,7 @@ def read_detections(
     left out instead, unless nothing at all would be left.
     """
     file = Path(file)
-    records = _read_records(file)
+    records = _without_videos(file, _read_records(file), warn)
     finder = ImageFinder(sample.path for sample in dataset)
     ids = {class_key(name): index for index, name in enumerate(dataset.classes)}
     # An id that the COCO file lists has an entry, which is None outside this split.
@@ -206,6 +211,19 @@ def _read_records(file: Path) -> list[_Record]:
             "Multiply them by each image's width and height, to give pixels."
         )
     return records
+
+
+def _without_videos(
+    file: Path, records: list[_Record], warn: Callable[[str], None] | None
+) -> list[_Record]:
+    """Images are matched by stem, so the frames of `a.mov` would be scored as `a.jpg`."""
+    images = dict.fromkeys(record.image for record in records)
+    if videos := {name for name in images if isinstance(name, str) and is_video(Path(name))}:
+        complaint = f"{file}: only pictures can be scored, not videos: {some(sorted(videos))}."
+        if warn is None or len(videos) == len(images):
+            raise DataError(f"{complaint} Run predict on the data set's pictures.")
+        warn(f"{complaint} Their detections are left out.")
+    return [record for record in records if record.image not in videos]
 
 
 def _parse(file: Path, number: int, record: object) -> _Record:

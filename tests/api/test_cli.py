@@ -7,23 +7,9 @@ import sys
 import pytest
 from PIL import Image
 
-from boxseek import cli
-from boxseek.api import folders
+from boxseek.api import drawn
 from tests.data.writers import picture, write
 from tests.support import BOXSEEK, run_boxseek, set_flags
-
-
-@pytest.fixture
-def call(monkeypatch, capsys):
-    """Runs the command line in this process. Returns the exit status, stdout and stderr."""
-
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["boxseek", *map(str, args)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def test_help_imports_nothing_heavy():
@@ -31,9 +17,9 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
-def test_listing_and_writing_need_no_torch():
+def test_listing_and_writing_need_neither_torch_nor_a_video_decoder():
     modules = "boxseek.terminal, boxseek.api.folders, boxseek.data.export"
-    script = f"import sys, {modules}; print('torch' in sys.modules)"
+    script = f"import sys, {modules}; print('torch' in sys.modules or 'av' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
@@ -102,15 +88,14 @@ def test_predict_can_be_repeated_with_its_outputs_among_its_inputs(call, tiny_ru
     assert first[0] == 0 and call("predict", tmp_path, "--model", tiny_run, *outputs) == first
 
 
-def test_videos_and_later_frames_are_named(call, tiny_run, tmp_path):
+def test_later_frames_are_named(call, tiny_run, tmp_path):
     first, second = (Image.new("RGB", (32, 32), colour) for colour in ("red", "blue"))
     for name in ("moving.gif", "pages.tif"):
         first.save(tmp_path / name, save_all=True, append_images=[second])
     first.save(tmp_path / "still.gif")
-    write(tmp_path / "clip.MP4", b"")
     code, out, notes = call("predict", tmp_path, "--model", tiny_run)
     assert code == 0 and out.count(" found") == 3 and "still.gif" not in notes
-    assert all(name in notes for name in ("moving.gif", "pages.tif", "clip.MP4"))
+    assert all(name in notes for name in ("moving.gif", "pages.tif"))
 
 
 def test_a_picture_too_large_to_draw_costs_only_its_drawing(call, tiny_run, tmp_path, monkeypatch):
@@ -119,7 +104,7 @@ def test_a_picture_too_large_to_draw_costs_only_its_drawing(call, tiny_run, tmp_
             raise MemoryError
         return image
 
-    monkeypatch.setattr(folders, "draw_boxes", draw_boxes)
+    monkeypatch.setattr(drawn, "draw_boxes", draw_boxes)
     files = picture(tmp_path / "large.png", size=(99, 99)), picture(tmp_path / "small.png")
     code, out, notes = call("predict", *files, "--model", tiny_run, "--draw", tmp_path / "out")
     assert code == 1 and out.count(" found") == 2 and "large.png: there is not enough" in notes
@@ -161,6 +146,20 @@ def test_only_coco_results_keep_what_is_under_the_threshold(call, tiny_run, shap
     results = json.loads((tmp_path / "results.json").read_text())
     annotations = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
     assert len(annotations) == len(kept) < len(results) == len(everything)
+
+
+def test_classes_keeps_only_those_named(call, tiny_run, shapes, tmp_path):
+    command = ["predict", *shapes.glob("JPEGImages/val_00000*"), "--model", tiny_run, "--json"]
+    command += ["--confidence=0", "--export", tmp_path]
+    everything = json.loads(call(*command)[1])
+    first, second, third = sorted({record["class"] for record in everything})
+    chosen = json.loads(call(*command, "--classes", f" {first.upper()} ", "--classes", third)[1])
+    assert chosen == [record for record in everything if record["class"] != second]
+
+    exported = (tmp_path / "results.json").read_bytes()
+    code, out, _ = call(*command, "--classes", "yeti")
+    assert not out and all(name in code for name in ("yeti", first, second, third))
+    assert (tmp_path / "results.json").read_bytes() == exported
 
 
 def test_a_sheet_replaces_only_a_sheet(call, shapes, tmp_path):
