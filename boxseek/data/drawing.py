@@ -4,16 +4,16 @@ import colorsys
 import io
 import math
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from boxseek.common.errors import DataError
 from boxseek.common.images import read_image, to_rgb
 from boxseek.data.dataset import Dataset, Sample
+from boxseek.data.lettering import Line
 from boxseek.data.outputs import OutputFolder
 
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -39,7 +39,7 @@ def draw_boxes(
     """An upright copy with the boxes on it, the first on top. `labels` has one text a box."""
     picture = to_rgb(image)
     scale = math.sqrt(picture.width * picture.height)
-    stroke, font = max(2, round(scale / 220)), _font(max(11, round(scale / 36)))
+    stroke, font_size = max(2, round(scale / 220)), max(11, round(scale / 36))
     draw = ImageDraw.Draw(picture)
     corners = np.clip(xyxy, 0, picture.size * 2).round().astype(int).tolist()
     boxes = list(zip(corners, map(class_colour, class_id.tolist()), labels, strict=True))[::-1]
@@ -49,14 +49,14 @@ def draw_boxes(
 
     # Tags go on last, so that no outline crosses one.
     for (x1, y1, _, _), colour, label in boxes:
-        if not (text := " ".join(label.split())):
+        if not (line := Line(label, font_size)).text:
             continue
-        width, height = font.getlength(text) + font.size * 0.7, font.size * 1.35
+        width, height = line.width + font_size * 0.7, font_size * 1.35
         left = max(0, min(x1, picture.width - width))
         top = y1 - height + stroke if y1 >= height else y1
         draw.rounded_rectangle((left, top, left + width, top + height), stroke, fill=colour)
         ink = "black" if np.dot(colour, (0.299, 0.587, 0.114)) > 140 else "white"
-        draw.text((left + width / 2, top + height / 2), text, ink, font, anchor="mm")
+        line.draw(draw, left + (width - line.width) / 2, top + height / 2, ink)
     return picture
 
 
@@ -115,14 +115,7 @@ def _tile(sample: Sample, classes: Sequence[str]) -> Image.Image:
     tile = Image.new("RGB", (_TILE[0], _TILE[1] + _CAPTION_HEIGHT), _SHEET_COLOUR)
     corner = (_TILE[0] - image.width) // 2, (_TILE[1] - image.height) // 2
     tile.paste(draw_boxes(image, sample.xyxy * scale, sample.class_id, labels), corner)
-    caption = " ".join(sample.path.name.split())[:56]
-    middle = _TILE[0] / 2, _TILE[1] + _CAPTION_HEIGHT / 2
-    ImageDraw.Draw(tile).text(middle, caption, "silver", _font(12), anchor="mm")
+    caption = Line(sample.path.name[:56], 12)
+    left, middle = max(0, _TILE[0] - caption.width) / 2, _TILE[1] + _CAPTION_HEIGHT / 2
+    caption.draw(ImageDraw.Draw(tile), left, middle, "silver")
     return tile
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    font = ImageFont.load_default(size)
-    assert isinstance(font, ImageFont.FreeTypeFont), "Pillow was built without FreeType"
-    return font
