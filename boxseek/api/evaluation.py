@@ -2,15 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from boxseek.common.detections import Detections
 from boxseek.common.errors import ConfigError, DataError
 from boxseek.common.progress import Reporter
 from boxseek.data.dataset import Dataset, class_key
 from boxseek.data.loading import load_for_evaluation
+from boxseek.data.outputs import OutputFolder
 from boxseek.data.problems import some
 from boxseek.data.results import read_detections
 from boxseek.evaluation.result import Result
+
+
+class _Scored(NamedTuple):
+    result: Result
+    dataset: Dataset  # with the class ids of `found`
+    found: list[Detections]
+    detector: str  # what the report calls it
+    threshold: float | None = None
 
 
 def evaluate(
@@ -19,6 +29,7 @@ def evaluate(
     split: str | None = None,
     model: str | Path | None = None,
     detections: str | Path | None = None,
+    report: str | Path | None = None,
     backbone: str | Path | None = None,
     device: str = "auto",
     quiet: bool = False,
@@ -30,20 +41,44 @@ def evaluate(
         split: The split to score; test if it is labelled, and val if not.
         model: A run's folder or its `model/`. Left out, it is the VOC model in the package.
         detections: What `predict --json` wrote, or COCO results, to score in place of a model.
+        report: An .html file to write a report to. It replaces only an earlier report.
         backbone: A folder with the backbone's weights, for a machine with no network.
         device: Where the model runs: `auto`, `cpu`, `cuda` or `cuda:N`.
         quiet: Print no notes or progress bars.
     """
     if model and detections:
         raise ConfigError("Give --model or --detections, not both.")
+    page = None if report is None else _claim_report(Path(report).expanduser())
     reporter, dataset = Reporter(quiet=quiet), load_for_evaluation(data, split)
     for note in dataset.notes:
         reporter.note(note)
     if detections:
-        return Result.of(
-            dataset, read_detections(detections, dataset, warn=reporter.note, data=data)
-        )
-    return _score_model(dataset, model, backbone, device, reporter)
+        found = read_detections(detections, dataset, warn=reporter.note, data=data)
+        scored = _Scored(Result.of(dataset, found), dataset, found, Path(detections).name)
+    else:
+        scored = _score_model(dataset, model, backbone, device, reporter)
+    if page:
+        _write_report(page, scored, data)
+        reporter.note(f"Report: {page}")
+    return scored.result
+
+
+def _claim_report(page: Path) -> Path:
+    """Refuses before the work is done, and not after."""
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise DataError(f"{page}: is not the name of a web page. Name an .html file.")
+    OutputFolder(page.parent).claim([Path(page.name)])
+    return page
+
+
+def _write_report(page: Path, scored: _Scored, data: str | Path) -> None:
+    from boxseek.report.page import evaluation_report  # it needs torch
+
+    result, dataset, found, detector, threshold = scored
+    content = evaluation_report(
+        result, dataset, found, data=data, detector=detector, threshold=threshold
+    )
+    OutputFolder(page.parent).write(Path(page.name), content)
 
 
 def _score_model(
@@ -52,7 +87,7 @@ def _score_model(
     backbone: str | Path | None,
     device: str,
     reporter: Reporter,
-) -> Result:
+) -> _Scored:
     # Imported here because scoring a file of detections needs no torch.
     from boxseek.api.detector import Detector
     from boxseek.runs.model import PACKAGED_MODEL, StoredModel
@@ -87,5 +122,7 @@ def _score_model(
                 Detections.empty() if isinstance(outcome, DataError) else outcome.detections
             )
             advance(len(found) / len(dataset), f"{len(found):,} of {len(dataset):,} images")
-    result = Result.of(dataset.with_classes([*detector.classes, *missed]), found)
-    return replace(result, trained_on=len(seen))
+    dataset = dataset.with_classes([*detector.classes, *missed])
+    result = replace(Result.of(dataset, found), trained_on=len(seen))
+    name = "the packaged model" if model is None else Path(model).resolve().name
+    return _Scored(result, dataset, found, name, detector.confidence)

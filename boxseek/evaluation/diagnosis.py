@@ -70,7 +70,7 @@ class ObjectRows(NamedTuple):
     class_id: NDArray[np.int64]
     fate: NDArray[np.int64]
     suspect: NDArray[np.int64]  # the row of the detection that explains the fate, or -1
-    rank: NDArray[np.float64]  # of the first detection on it, by confidence in its image; or inf
+    rank: NDArray[np.float64]  # of the detection that found it, by confidence in its image; or inf
     company: NDArray[np.int64]  # objects of its class in its image, itself included
 
 
@@ -78,6 +78,12 @@ class ObjectRows(NamedTuple):
 class Diagnosis:
     detections: DetectionRows
     objects: ObjectRows
+    threshold: float  # the least confidence that is kept
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        """A mask of the detections that reach the threshold."""
+        return self.detections.confidence >= self.threshold
 
     @property
     def scored(self) -> NDArray[np.bool_]:
@@ -87,12 +93,6 @@ class Diagnosis:
     @property
     def scored_classes(self) -> list[int]:
         return [int(class_id) for class_id in np.unique(self.objects.class_id[self.scored])]
-
-    def leading_verdicts(self, class_id: int) -> NDArray[np.int64]:
-        """The verdicts of a class's N most confident detections; N is its number of objects."""
-        rows = self._rows(class_id)
-        order = np.argsort(-self.detections.confidence[rows], kind="stable")
-        return self.detections.verdict[rows[order[: self._objects(class_id).sum()]]]
 
     def curve(
         self,
@@ -150,6 +150,7 @@ def diagnose(dataset: Dataset, detections: Sequence[Detections], confidence: flo
     return Diagnosis(
         DetectionRows(*map(np.concatenate, zip(*all_found, strict=True))),
         ObjectRows(*map(np.concatenate, zip(*all_objects, strict=True))),
+        confidence,
     )
 
 
@@ -207,14 +208,13 @@ def _judge_objects(
     )
     suspects = {Fate.MISPLACED: near, Fate.CROWDED: neighbour, Fate.CONFUSED: other}
     places = np.argsort(np.argsort(-found.confidence, kind="stable")) + 1
-    covered = same_class & (overlap >= HIT_IOU)
     return ObjectRows(
         np.full(count, image),
         sample.xyxy,
         sample.class_id,
         fate,
         np.select([fate == one for one in suspects], list(suspects.values()), finder),
-        np.where(covered, places, np.inf).min(axis=1, initial=np.inf),
+        np.append(places, np.inf)[finder],
         np.bincount(sample.class_id)[sample.class_id],
     )
 

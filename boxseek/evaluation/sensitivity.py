@@ -33,6 +33,7 @@ class Sensitivity:
     groups: list[Group]
     worst: float  # the mean over classes of each one's worst group
     best: float
+    left_out: list[str]  # the groups that have objects, but too few of any class
 
 
 def sensitivities(dataset: Dataset, diagnosis: Diagnosis) -> list[Sensitivity]:
@@ -76,7 +77,9 @@ def _measure(characteristic: str, groups: Groups, diagnosis: Diagnosis) -> Sensi
         for name in groups
         if (rows := by_group[name])
     ]
-    return Sensitivity(characteristic, means, fmean(map(min, by_class)), fmean(map(max, by_class)))
+    left_out = [name for name in groups if not by_group[name] and (groups[name] & scored).any()]
+    worst, best = fmean(map(min, by_class)), fmean(map(max, by_class))
+    return Sensitivity(characteristic, means, worst, best, left_out)
 
 
 def _characteristics(dataset: Dataset, diagnosis: Diagnosis) -> dict[str, Groups]:

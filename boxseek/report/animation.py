@@ -6,15 +6,16 @@ from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance
 
 from boxseek.common.detections import Detections, Trajectory
 from boxseek.data.drawing import class_colour, draw_boxes
-from boxseek.methods.agent.actions import ACTION_NAMES
+from boxseek.data.lettering import Line
+from boxseek.report.wording import action_names
 
 SIDE = 480
 MIN_WIDTH = 320  # for the caption
-CAPTION_HEIGHT = 34
+CAPTION_HEIGHT, FONT_SIZE = 34, 15
 SOLO_SEARCHES = 4  # played one by one; the rest play all at once
 MAX_LABELS = 12
 MAX_COLOURED_CLASSES = 40  # any more take the nearest colour
@@ -44,13 +45,12 @@ def write_search_gif(
 
 class _Stage:
     def __init__(self, picture: Image.Image, found: Detections, labels: Sequence[str]) -> None:
-        self._found, self._labels = found, [" ".join(label.split()) for label in labels]
+        self._found, self._labels = found, labels
         self._scale = SIDE / max(picture.size)
         width, height = (max(1, round(side * self._scale)) for side in picture.size)
         lit = picture.resize((width, height), reducing_gap=2)
         dim = ImageEnhance.Brightness(lit).enhance(0.55)
         self._size = max(width, MIN_WIDTH), height + CAPTION_HEIGHT
-        self._font = ImageFont.load_default(15)
         self._palette, natural = _palettes(lit, dim, found.class_id)
         # Dithered once, so that unchanged pixels are equal in every frame and compress away.
         self._lit, self._dim = (one.quantize(palette=natural).convert("RGB") for one in (lit, dim))
@@ -63,7 +63,10 @@ class _Stage:
         for rows in turns:
             title = self._labels[rows[0]] if len(rows) == 1 else f"{len(rows)} more"
             if self._found.trajectories:
-                yield from self._play(rows, [self._found.trajectories[r] for r in rows], title)
+                searches = [self._found.trajectories[row] for row in rows]
+                yield from self._play(rows, searches, title)
+                if len(rows) == 1 and 0 <= searches[0].detection_step < len(searches[0].action) - 1:
+                    title += f", from step {searches[0].detection_step + 1}"
                 scene = self._spotlit(self._found.xyxy[rows])
             else:
                 scene = self._lit
@@ -110,13 +113,14 @@ class _Stage:
         frame = Image.new("RGB", self._size, _PAPER)
         frame.paste(scene, ((frame.width - scene.width) // 2, 0))
         draw, middle = ImageDraw.Draw(frame), frame.height - CAPTION_HEIGHT // 2
-        draw.text((12, middle), title, _INK, self._font, anchor="lm")
+        Line(title, FONT_SIZE).draw(draw, 12, middle, _INK)
         if moment:
             search, step = moment
             q, action = np.nan_to_num(search.q_values[step]), search.action[step]
             left = frame.width - 10 - 7 * len(q)
             draw.rectangle((left - 76, scene.height, *frame.size), _PAPER)  # over a long title
-            draw.text((left - 10, middle), ACTION_NAMES[action], _INK, self._font, anchor="rm")
+            name = Line(action_names(search)[step], FONT_SIZE)
+            name.draw(draw, left - 10 - name.width, middle, _INK)
             heights = (2 + 16 * (q - q.min()) / (np.ptp(q) or 1)).round().tolist()
             for index, height in enumerate(heights):
                 bar = left + 7 * index, middle + 9 - height, left + 7 * index + 4, middle + 9

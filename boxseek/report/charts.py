@@ -8,6 +8,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+LABEL_WIDTH = 40  # in pixels
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -61,6 +63,7 @@ class Series:
     tone: str = "blue"  # a colour in report.css
     style: Literal["line", "faint", "dashed", "dots", "area", "bars"] = "line"
     name: str = ""  # for the legend
+    labelled: bool = False  # whether its points have their values beside them
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,15 @@ class Chart:
     def down(self, values: ArrayLike) -> NDArray[np.float64]:
         _, top, _, bottom = self.frame
         return np.round(bottom - (bottom - top) * self.y.fraction(values), 1)
+
+    def labels(self, series: Series) -> list[tuple[float, float, float]]:
+        """The place and value of the last point, and of each earlier one that there is room for."""
+        labels: list[tuple[float, float, float]] = []
+        points = zip(self.across(series.x), self.down(series.y), np.asarray(series.y), strict=True)
+        for point in reversed(list(points)):
+            if not labels or labels[-1][0] - point[0] >= LABEL_WIDTH:
+                labels.append(point)
+        return labels
 
     def path(self, series: Series) -> str:
         """The `d` of an SVG path. Bars are a little under one unit wide."""

@@ -22,19 +22,17 @@ class Cause(NamedTuple):
 
 def error_section(findings: Findings) -> Section:
     diagnosis, objects = findings.diagnosis, findings.diagnosis.objects
-    leading: Counter[int] = Counter()
-    for class_id in diagnosis.scored_classes:
-        leading.update(diagnosis.leading_verdicts(class_id).tolist())
+    verdicts = Counter(diagnosis.detections.verdict[diagnosis.kept].tolist())
     as_it_is = diagnosis.map_without(Verdict.IGNORED)
     company = objects.company[np.isin(objects.fate, MISSES)]
     values = {
         "mistakes": [
-            Cause(VERDICTS[kind], leading[kind], diagnosis.map_without(kind) - as_it_is)
+            Cause(VERDICTS[kind], verdicts[kind], diagnosis.map_without(kind) - as_it_is)
             for kind in MISTAKES
         ],
         "misses": [Cause(FATES[fate], int((objects.fate == fate).sum())) for fate in MISSES],
-        "in_company": (company > 1).sum() / max(len(company), 1),
-        "confusions": _confusions(diagnosis, findings.dataset.classes, findings.card.confidence),
+        "in_company": int((company > 1).sum()),
+        "confusions": _confusions(diagnosis, findings.dataset.classes),
     }
     return Section("errors", "Errors", "errors.html", values)
 
@@ -46,12 +44,10 @@ def sensitivity_section(findings: Findings) -> Section | None:
     return Section("sensitivity", "Sensitivity", "sensitivity.html", values)
 
 
-def _confusions(
-    diagnosis: Diagnosis, names: list[str], confidence: float
-) -> list[tuple[str, str, int]]:
+def _confusions(diagnosis: Diagnosis, names: list[str]) -> list[tuple[str, str, int]]:
     """The labelled class, the class that it was taken for, and how often."""
     found = diagnosis.detections
-    rows = (found.verdict == Verdict.CONFUSED) & (found.confidence >= confidence)
+    rows = (found.verdict == Verdict.CONFUSED) & diagnosis.kept
     labelled = diagnosis.objects.class_id[found.target[rows]]
     pairs = Counter(zip(labelled, found.class_id[rows], strict=True))
     return [(names[a], names[b], count) for (a, b), count in pairs.most_common(MAX_CONFUSIONS)]

@@ -1,40 +1,60 @@
 """Close-ups of the most confident mistakes and of missed objects."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.boxes import area, iou
+from boxseek.common.errors import DataError
 from boxseek.compute.threads import map_on_cores
 from boxseek.evaluation.diagnosis import MISSES, MISTAKES, Verdict
 from boxseek.report.findings import Findings
-from boxseek.report.pictures import Gallery, Outline, Tile, close_up, picture_section
+from boxseek.report.pictures import Gallery, Outline, Scene, Tile, close_up, picture_section
 from boxseek.report.section import Section
-from boxseek.report.wording import FATES, VERDICTS, Term
+from boxseek.report.wording import FATES, VERDICTS, Term, fixed
 
-MAX_TILES = 160  # in each gallery
-MAX_OF_A_CLASS = 12
+MAX_TILES = 100  # in each gallery
+SCENES_BYTES = 1_800_000  # for all the whole pictures that the tiles open
+
+
+class _Case(NamedTuple):
+    image: int
+    outlines: list[Outline]
+    term: Term
+    name: str
+    caption: str
 
 
 def gallery_section(findings: Findings) -> Section:
-    found, objects = findings.diagnosis.detections, findings.diagnosis.objects
-    wrong = np.isin(found.verdict, MISTAKES) & (found.confidence >= findings.card.confidence)
-    mistakes = _choose(wrong, found.confidence, found.class_id)
-    misses = _choose(np.isin(objects.fate, MISSES), area(objects.xyxy), objects.class_id)
+    diagnosis, names = findings.diagnosis, findings.dataset.classes
+    found, objects = diagnosis.detections, diagnosis.objects
+    wrong, missed = np.isin(found.verdict, MISTAKES) & diagnosis.kept, np.isin(objects.fate, MISSES)
+    mistakes = [_mistake(findings, row) for row in _choose(wrong, found.confidence, found.class_id)]
+    misses = [_miss(findings, row) for row in _choose(missed, area(objects.xyxy), objects.class_id)]
+    scenes = _scenes(findings, sorted({case.image for case in mistakes + misses}))
+
+    def tiles(cases: list[_Case]) -> list[Tile]:
+        readable = [case for case in cases if case.image in scenes]
+        return list(map_on_cores(partial(_tile, scenes), readable))
+
     galleries = [
         Gallery(
             "The most confident mistakes",
             "Solid boxes are detections, and dashed ones are labels. A mistake that looks right "
             "often shows a label that is missing or loose.",
-            list(map_on_cores(partial(_mistake, findings), mistakes)),
+            tiles(mistakes),
+            Counter(names[class_id] for class_id in found.class_id[wrong]),
         ),
         Gallery(
             "Missed objects",
-            f"Not found at confidence {findings.card.confidence:.2f}. The largest come first, "
-            "since size does not excuse them.",
-            list(map_on_cores(partial(_miss, findings), misses)),
+            f"Not found at confidence {diagnosis.threshold:g}. The largest come first, since size "
+            "does not excuse them.",
+            tiles(misses),
+            Counter(names[class_id] for class_id in objects.class_id[missed]),
         ),
     ]
     return picture_section("galleries", "Galleries", galleries)
@@ -51,27 +71,23 @@ def _choose(
     for place, one in enumerate(class_id[rows].tolist()):
         turn[place] = seen[one]
         seen[one] += 1
-    places = np.sort(np.argsort(turn, kind="stable")[:MAX_TILES])
-    return [int(rows[place]) for place in places if turn[place] < MAX_OF_A_CLASS]
+    return [int(rows[place]) for place in np.sort(np.argsort(turn, kind="stable")[:MAX_TILES])]
 
 
-def _mistake(findings: Findings, row: int) -> Tile:
+def _mistake(findings: Findings, row: int) -> _Case:
     found, objects = findings.diagnosis.detections, findings.diagnosis.objects
     names, target = findings.dataset.classes, found.target[row]
     name, outlines = names[found.class_id[row]], [Outline(found.xyxy[row], "detection")]
-    caption = f"{name} {found.confidence[row]:.2f}"
+    caption = f"{name} {fixed(found.confidence[row])}"
     if target >= 0:
         outlines.insert(0, Outline(objects.xyxy[target], "truth"))
-        confused = found.verdict[row] == Verdict.CONFUSED
-        caption += (
-            f", on {names[objects.class_id[target]]}"
-            if confused
-            else f", IoU\u00a0{found.iou[row]:.2f}"
-        )
-    return _tile(findings, found.image[row], outlines, VERDICTS[found.verdict[row]], name, caption)
+        if found.verdict[row] == Verdict.CONFUSED:
+            caption += f", on {names[objects.class_id[target]]}"
+        caption += f", IoU\u00a0{fixed(found.iou[row])}"
+    return _Case(int(found.image[row]), outlines, VERDICTS[found.verdict[row]], name, caption)
 
 
-def _miss(findings: Findings, row: int) -> Tile:
+def _miss(findings: Findings, row: int) -> _Case:
     found, objects = findings.diagnosis.detections, findings.diagnosis.objects
     names, suspect = findings.dataset.classes, objects.suspect[row]
     caption = name = names[objects.class_id[row]]
@@ -81,14 +97,23 @@ def _miss(findings: Findings, row: int) -> Tile:
         if (guess := names[found.class_id[suspect]]) != name:
             caption += f", taken for {guess}"
         else:
-            overlap = iou(found.xyxy[suspect], objects.xyxy[row])
-            caption += f" {found.confidence[suspect]:.2f}, IoU\u00a0{overlap:.2f}"
-    return _tile(findings, objects.image[row], outlines, FATES[objects.fate[row]], name, caption)
+            overlap = float(iou(found.xyxy[suspect], objects.xyxy[row]))
+            caption += f" {fixed(found.confidence[suspect])}, IoU\u00a0{fixed(overlap)}"
+    return _Case(int(objects.image[row]), outlines, FATES[objects.fate[row]], name, caption)
 
 
-def _tile(
-    findings: Findings, image: int, outlines: list[Outline], term: Term, name: str, caption: str
-) -> Tile:
-    sample = findings.dataset[image]
-    source, view = close_up(sample, np.stack([outline.xyxy for outline in outlines]))
-    return Tile(source, term.name, caption, name, term.tone, sample.path.name, view, outlines)
+def _scenes(findings: Findings, images: list[int]) -> dict[int, Scene]:
+    """By image. One that can't be read is left out, though its objects count as missed."""
+
+    def scene(image: int) -> Scene | None:
+        with suppress(DataError):
+            return Scene.of(findings.dataset, image, SCENES_BYTES // len(images))
+        return None
+
+    return {one.image: one for one in map_on_cores(scene, images) if one}
+
+
+def _tile(scenes: dict[int, Scene], case: _Case) -> Tile:
+    scene, term = scenes[case.image], case.term
+    source, view = close_up(scene.sample, np.stack([outline.xyxy for outline in case.outlines]))
+    return Tile(source, term.name, case.caption, case.name, term.tone, view, case.outlines, scene)

@@ -3,20 +3,23 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from boxseek.common.images import read_image
-from boxseek.data.dataset import Sample
+from boxseek.data.dataset import Dataset, Sample
 from boxseek.report.section import Section
 
 TILE_SIDE = 256
 TILE_BYTES = 9000
+SCENE_SIDE = 960
+SCENE_BYTES = 80_000
 CONTEXT = 1.3  # a close-up's side, as a multiple of the extent of its boxes
 
 
@@ -26,27 +29,58 @@ class Outline(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Scene:
+    """A whole picture with all its labels."""
+
+    image: int  # its index in the data set
+    sample: Sample
+    source: str  # from `embed`
+    names: list[str]  # of each label
+
+    @classmethod
+    def of(cls, dataset: Dataset, image: int, most_bytes: int) -> Self:
+        sample = dataset[image]
+        picture, _ = read_image(sample.path, at_least=SCENE_SIDE)
+        names = [
+            dataset.classes[class_id] + (" (ignored)" if difficult else "")
+            for class_id, difficult in zip(sample.class_id, sample.difficult, strict=True)
+        ]
+        return cls(image, sample, embed(picture, SCENE_SIDE, min(most_bytes, SCENE_BYTES)), names)
+
+    @property
+    def counts(self) -> list[tuple[str, int]]:
+        return Counter(self.names).most_common()
+
+
+@dataclass(frozen=True)
 class Tile:
     source: str  # from `embed`
     title: str
     caption: str = ""
     group: str = ""  # the class that the gallery's menu filters it by, if any
     tone: str = "grey"
-    file: str = ""
     view: Sequence[float] = (0, 0, 1, 1)  # the corners of what `source` shows
     outlines: Sequence[Outline] = ()
+    scene: Scene | None = None  # the picture that it was cut from
 
 
 class Gallery(NamedTuple):
     title: str
     note: str
     tiles: Sequence[Tile]
+    cases: Mapping[str, int] | None = None  # in each group, if the tiles show only some
+
+    @property
+    def totals(self) -> Mapping[str, int]:
+        return self.cases or Counter(tile.group for tile in self.tiles)
 
 
 def picture_section(anchor: str, title: str, galleries: Sequence[Gallery]) -> Section:
     """Galleries, with a menu that narrows them to one group."""
-    groups = sorted({tile.group for gallery in galleries for tile in gallery.tiles} - {""})
-    return Section(anchor, title, "pictures.html", {"galleries": galleries, "groups": groups})
+    scenes = {t.scene.image: t.scene for gallery in galleries for t in gallery.tiles if t.scene}
+    groups = sorted({group for gallery in galleries for group in gallery.totals} - {""})
+    values = {"galleries": galleries, "groups": groups, "scenes": list(scenes.values())}
+    return Section(anchor, title, "pictures.html", values)
 
 
 def embed(picture: Image.Image, side: int = TILE_SIDE, most_bytes: int = TILE_BYTES) -> str:

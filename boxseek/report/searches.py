@@ -1,14 +1,14 @@
-"""How the agent searches: figures 5 to 7 of the paper, for this run."""
+"""How the agent comes to its detections. What a search does after that step is left out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from boxseek.evaluation.diagnosis import HIT_IOU, Verdict
-from boxseek.methods.agent.actions import ACTION_NAMES, ACTIONS, TRIGGER
-from boxseek.report import paper
+from boxseek.evaluation.diagnosis import HIT_IOU
+from boxseek.methods.agent.actions import ACTION_NAMES, ACTIONS
 from boxseek.report.charts import Axis, Chart, Series
 from boxseek.report.player import MAX_IMAGES
 from boxseek.report.section import Section
@@ -34,31 +34,33 @@ class Strip(NamedTuple):
     frames: list[Frame]
 
 
-def search_section(traced: Sequence[Traced], confidence: float) -> Section:
-    kept = [search for one in traced for search in one.searches if search.confidence >= confidence]
-    correct = [search for search in kept if search.verdict == Verdict.CORRECT]
-    moves = [len(s.iou) - 1 for s in correct if s.trajectory.action[-1] == TRIGGER]
-    actions = np.bincount([a for s in kept for a in s.trajectory.action], minlength=ACTIONS)
+def search_section(traced: Sequence[Traced]) -> Section:
+    kept = [search for one in traced for search in one.searches if search.kept]
+    correct = [search for search in kept if search.correct]
+    taken = [action for s in kept for action in s.trajectory.action[: s.step + s.triggered]]
+    shares = np.bincount(taken, minlength=ACTIONS) / max(len(taken), 1)
     values = {
         "images": len(traced),
         "correct": len(correct),
-        "triggered": len(moves),
-        "steps": moves and _steps(moves),
-        "overlap": correct and _overlap_chart(correct),
-        "actions": list(zip(ACTION_NAMES, actions / max(actions.sum(), 1), strict=True)),
+        "triggered": sum(search.triggered for search in correct),
+        "steps": correct and _steps([search.step for search in correct]),
+        "overlap": correct and _overlap_chart([_way_there(search) for search in correct]),
+        "actions": taken and list(zip(ACTION_NAMES, shares, strict=True)),
         "strips": _strips(traced[:MAX_IMAGES]),
     }
     return Section("searches", "Searches", "searches.html", values)
 
 
+def _way_there(search: Search) -> NDArray[np.float32]:
+    """The IoU at each step, up to the one that gave the detection."""
+    return search.step_ious[: search.step + 1]
+
+
 def _steps(moves: list[int]) -> dict[str, object]:
     counts = np.bincount(moves)
     y = Axis.covering("", counts, whole=True)
-    x = Axis.covering("moves before the trigger", [len(counts), paper.MEDIAN_STEPS], whole=True)
-    series = [
-        Series(np.arange(len(counts)), counts, style="bars", name="correct detections"),
-        Series([paper.MEDIAN_STEPS] * 2, [0, y.ticks[-1]], "grey", "dashed", "the paper's median"),
-    ]
+    x = Axis.covering("moves before the detection", [len(counts)], whole=True)
+    series = [Series(np.arange(len(counts)), counts, style="bars", name="correct detections")]
     return {
         "chart": Chart("Steps to a detection", replace(x, padding=0.6), y, series),
         "median": np.median(moves),
@@ -67,13 +69,13 @@ def _steps(moves: list[int]) -> dict[str, object]:
     }
 
 
-def _overlap_chart(searches: list[Search]) -> Chart:
-    longest = max(len(search.iou) for search in searches)
-    held = [np.pad(search.iou, (0, longest - len(search.iou)), "edge") for search in searches]
+def _overlap_chart(ious: list[NDArray[np.float32]]) -> Chart:
+    longest = max(map(len, ious))
+    mean = np.mean([np.pad(one, (0, longest - len(one)), "edge") for one in ious], axis=0)
     x = Axis.covering("moves", [longest - 1], whole=True)
     series = [
-        *(Series(np.arange(len(s.iou)), s.iou, style="faint") for s in searches[:MAX_LINES]),
-        Series(np.arange(longest), np.mean(held, axis=0), name="mean"),
+        *(Series(np.arange(len(one)), one, style="faint") for one in ious[:MAX_LINES]),
+        Series(np.arange(longest), mean, style="line" if longest > 1 else "dots", name="mean"),
         Series([0, x.ticks[-1]], [HIT_IOU] * 2, "grey", "dashed", "enough to count"),
     ]
     return Chart("IoU over time", x, Axis.share(percent=False), series)
@@ -85,19 +87,26 @@ def _strips(traced: Sequence[Traced]) -> list[Strip]:
         (image, search)
         for image, one in enumerate(traced)
         for search in one.searches
-        if search.verdict == Verdict.CORRECT
+        if search.correct and search.step
     ]
-    candidates.sort(key=lambda pair: (pair[1].iou[0] - pair[1].iou[-1]) * len(pair[1].iou))
+    candidates.sort(key=lambda pair: -_progress(pair[1]))
     names = [search.name for _, search in candidates]
     order = sorted(range(len(names)), key=lambda at: names.index(names[at]) != at)
     return [_strip(*candidates[at]) for at in order[:MAX_STRIPS]]
 
 
+def _progress(search: Search) -> float:
+    ious = _way_there(search)
+    return float(ious[-1] - ious[0]) * len(ious)
+
+
 def _strip(image: int, search: Search) -> Strip:
-    count, frames = len(search.iou), []
+    count, frames = search.step + 1, []
     for step in np.linspace(0, count - 1, min(count, MAX_FRAMES)).round().astype(int).tolist():
         box, action = search.trajectory.xyxy[step], ACTION_NAMES[search.trajectory.action[step]]
+        if step == search.step and not search.triggered:
+            action = "best box"
         margin = CONTEXT * (box[2:] - box[:2])
         view = box + np.concatenate([-margin, margin])
-        frames.append(Frame(step + 1, view.tolist(), box.tolist(), action, search.iou[step]))
+        frames.append(Frame(step + 1, view.tolist(), box.tolist(), action, search.step_ious[step]))
     return Strip(image, search.name, frames)

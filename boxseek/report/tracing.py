@@ -12,6 +12,7 @@ from boxseek.common.boxes import iou
 from boxseek.common.detections import Detections, Trajectory
 from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.diagnosis import Verdict, judge_detections
+from boxseek.methods.agent.actions import TRIGGER
 from boxseek.report.findings import Findings
 
 Detect = Callable[[Sequence[Path]], Sequence[Detections]]
@@ -28,11 +29,27 @@ class Search:
     name: str
     confidence: float
     xyxy: NDArray[np.float32]
+    kept: bool  # whether it reaches the threshold
     verdict: Verdict
     trajectory: Trajectory
     truth: NDArray[np.float32] | None  # the labelled box behind the verdict
     truth_name: str
-    iou: NDArray[np.float32]  # [T], with `truth`
+    iou: float  # of the detection with `truth`
+    step_ious: NDArray[np.float32]  # [T], of the agent's box with `truth`
+
+    @property
+    def step(self) -> int:
+        """The step that gave the detection, from 0: also the number of moves that led to it."""
+        return self.trajectory.detection_step % len(self.trajectory.action)
+
+    @property
+    def triggered(self) -> bool:
+        """Whether the detection is the box that the agent triggered on."""
+        return bool(self.trajectory.action[self.step] == TRIGGER)
+
+    @property
+    def correct(self) -> bool:
+        return self.kept and self.verdict == Verdict.CORRECT
 
 
 @dataclass(frozen=True)
@@ -72,7 +89,8 @@ def _across_classes(dataset: Dataset) -> list[Sample]:
 
 
 def _searches(sample: Sample, found: Detections, findings: Findings) -> list[Search]:
-    found = found[: max(MIN_SEARCHES, int((found.confidence >= findings.card.confidence).sum()))]
+    kept = int((found.confidence >= findings.diagnosis.threshold).sum())
+    found = found[: max(MIN_SEARCHES, kept)]
     judged, names, searches = judge_detections(sample, found), findings.dataset.classes, []
     for row, trajectory in enumerate(found.trajectories or ()):
         target = judged.target[row]
@@ -82,10 +100,12 @@ def _searches(sample: Sample, found: Detections, findings: Findings) -> list[Sea
                 names[found.class_id[row]],
                 float(found.confidence[row]),
                 found.xyxy[row],
+                row < kept,
                 Verdict(judged.verdict[row]),
                 trajectory,
                 truth,
                 names[sample.class_id[target]] if target >= 0 else "",
+                float(judged.iou[row]),
                 iou(trajectory.xyxy, np.zeros(4, np.float32) if truth is None else truth),
             )
         )

@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from itertools import cycle
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxseek.report.charts import Axis, Chart, Series
-from boxseek.report.findings import Findings
 from boxseek.report.section import Section
 
 Rows = list[dict[str, Any]]
@@ -23,29 +22,25 @@ _TITLES: dict[str, dict[str, str]] = {
 }
 _NOTES = {
     "episode_reward": "Exploration picks good moves, so reward falls with ε before it rises.",
-    "final": "The last point is for every scored image. Earlier ones may be for a sample.",
 }
 # Fields that can be the x axis, in order of preference, and the axis label for each.
 _CLOCKS = {"updates": "updates", "version": "updates", "seconds": "seconds"}
 
 
-def training_section(findings: Findings) -> Section | None:
+def training_section(log: Rows, stages: dict[str, float]) -> Section | None:
     by_kind = defaultdict(list)
-    for row in findings.log:
+    for row in log:
         by_kind[row["kind"]].append(row)
     evaluations = by_kind.pop("evaluation", [])
-    charts = []
+    charts = [_map_chart(evaluations)] if "final" in _figures(evaluations) else []
     for kind, rows in by_kind.items():
         plain = {name: f"{kind}: {name}".replace("_", " ").capitalize() for name in _figures(rows)}
         for name, title in _TITLES.get(kind, plain).items():
             if name in plain:
-                charts.append(_chart(title, rows, [name], share=name.endswith("_ratio")))
-    if names := _figures(evaluations):
-        charts.append(_chart("Held-out mAP", evaluations, names, share=True))
+                charts.append(_chart(title, rows, name))
     if not charts:
         return None
-    values = {"charts": charts, "stages": findings.record.get("stages", {})}
-    return Section("training", "Training", "training.html", values)
+    return Section("training", "Training", "training.html", {"charts": charts, "stages": stages})
 
 
 def _figures(rows: Rows) -> list[str]:
@@ -57,22 +52,33 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and math.isfinite(value)
 
 
-def _chart(title: str, rows: Rows, names: list[str], *, share: bool) -> Chart:
-    clock = next((c for c in _CLOCKS if any(_is_number(row.get(c)) for row in rows)), "seconds")
-    series = []
-    for name, tone in zip(names, cycle(("blue", "amber", "violet", "green"))):
-        pairs = [(row.get(clock), row.get(name)) for row in rows]
-        points = np.array([pair for pair in pairs if all(map(_is_number, pair))], float)
-        if not len(points):
-            continue
-        points = points[np.argsort(points[:, 0], kind="stable")]
-        parts = np.array_split(points, min(len(points), MAX_POINTS))
-        x, y = np.array([part.mean(axis=0) for part in parts]).T
-        series.append(Series(x, y, tone, name=name if len(names) > 1 else ""))
-        if len(x) <= 12:
-            series.append(Series(x, y, tone, "dots"))
-    xs = [np.max(one.x) for one in series]
-    ys = [extreme(one.y) for one in series for extreme in (np.min, np.max)]
-    y_axis = Axis.share(percent=False) if share else Axis.covering("", ys)
-    x_axis = Axis.covering(_CLOCKS[clock], xs, whole=True)
-    return Chart(title, x_axis, y_axis, series, _NOTES.get(names[0], ""))
+def _map_chart(rows: Rows) -> Chart:
+    x_axis, points = _points(rows, "final")
+    x, y = points[:, 0], 100 * points[:, 1]
+    return Chart(
+        "Held-out mAP",
+        x_axis,
+        Axis("", (0, 25, 50, 75, 100)),
+        [Series(x, y), Series(x, y, style="dots", labelled=True)],
+        "The last point is the mAP at the top of the page. Earlier ones may be for a sample of "
+        "the images.",
+        margins=(42, 22, 16, 38),
+    )
+
+
+def _chart(title: str, rows: Rows, name: str) -> Chart:
+    x_axis, points = _points(rows, name)
+    parts = np.array_split(points, min(len(points), MAX_POINTS))
+    x, y = np.array([part.mean(axis=0) for part in parts]).T
+    series = [Series(x, y), *([Series(x, y, style="dots")] if len(x) <= 12 else [])]
+    y_axis = Axis.share(percent=False) if name.endswith("_ratio") else Axis.covering("", y)
+    return Chart(title, x_axis, y_axis, series, _NOTES.get(name, ""))
+
+
+def _points(rows: Rows, name: str) -> tuple[Axis, NDArray[np.float64]]:
+    """The x axis, and [N, 2] of x and the metric, in order."""
+    rows = [row for row in rows if _is_number(row.get(name))]
+    clock = next((c for c in _CLOCKS if all(_is_number(row.get(c)) for row in rows)), "")
+    points = np.array([(row.get(clock, at), row[name]) for at, row in enumerate(rows)], float)
+    axis = Axis.covering(_CLOCKS.get(clock, ""), points[:, 0], whole=True)
+    return axis, points[np.argsort(points[:, 0], kind="stable")]

@@ -56,7 +56,6 @@ def test_dropping_a_kind_of_mistake_gives_back_what_it_cost():
     diagnosis = diagnose(data(sample([box(0)])), [guesses], 0.5)
     assert diagnosis.map_without(Verdict.MISPLACED) == pytest.approx(0.5)
     assert diagnosis.map_without(Verdict.BACKGROUND) == pytest.approx(1)
-    assert diagnosis.leading_verdicts(0).tolist() == [Verdict.BACKGROUND]
 
 
 def test_recall_grows_with_the_proposals_of_the_right_class():
@@ -64,6 +63,11 @@ def test_recall_grows_with_the_proposals_of_the_right_class():
     guesses = found([box(100), box(0), box(200)], [0.5, 0.9, 0.7], [0, 0, 1])
     recall = diagnose(data(scene), [guesses], 0.5).recall_at(np.array([1, 2, 3, 100]))
     assert recall.tolist() == [0.25, 0.25, 0.5, 0.5]
+
+
+def test_a_box_that_covers_two_objects_recalls_one_as_in_the_curve():
+    diagnosis = diagnose(data(sample([box(0), box(4)])), [found([box(1)], [0.9])], 0.5)
+    assert diagnosis.recall_at(np.array([100]))[0] == diagnosis.curve(0).recall[-1] == 0.5
 
 
 def test_normalised_ap_does_not_depend_on_how_common_a_group_is():

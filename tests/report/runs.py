@@ -1,6 +1,9 @@
 """Run folders with known detections, written without training."""
 
+import html
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,7 +17,7 @@ from boxseek.methods.agent.actions import TRIGGER
 from boxseek.runs.folder import RunFolder
 from boxseek.runs.model import Card, StoredModel
 
-RIGHT, BIGGER = 0, 4
+RIGHT, LEFT, BIGGER = 0, 1, 4
 ACTIONS = [RIGHT, RIGHT, BIGGER, TRIGGER]
 
 
@@ -31,6 +34,33 @@ def flawed(sample):
     boxes, class_id = sample.xyxy[:1].repeat(2, axis=0), sample.class_id[:1].repeat(2)
     confidence = np.array([0.9, 0.6], np.float32)[: len(boxes)]
     return Detections(boxes, confidence, class_id, [search_ending_at(box) for box in boxes])
+
+
+def weak(sample):
+    """Four searches for the first object, and none for the rest.
+
+    The first finds it at its third step, and then wanders off and triggers. The second runs out of
+    steps beside it. The last two are duplicates, far under the threshold.
+    """
+    if not len(sample.xyxy):
+        return Detections.empty()
+    box = sample.xyxy[0]
+    plain = search_ending_at(box)
+    wandering = replace(plain, xyxy=plain.xyxy[[1, 2, 3, 0]], detection_step=2)
+    stopped = replace(plain, xyxy=plain.xyxy[[3, 2, 1, 0]], action=np.full(4, LEFT))
+    searches = [wandering, stopped, plain, plain]
+    boxes = np.stack([search.xyxy[search.detection_step] for search in searches])
+    confidence = np.array([0.9, 0.6, 0.002, 0.001], np.float32)
+    return Detections(boxes, confidence, sample.class_id[:1].repeat(4), searches)
+
+
+def rename_classes(data, names):
+    texts = {file: file.read_text() for file in data.glob("Annotations/*.xml")}
+    old_names = sorted(set(re.findall("<name>(.*?)</name>", "".join(texts.values()))))
+    for file, text in texts.items():
+        for old, new in zip(old_names, names, strict=True):
+            text = text.replace(f"<name>{old}<", f"<name>{html.escape(new)}<")
+        file.write_text(text, encoding="utf-8")
 
 
 def write_run(path, data, find=flawed, log=(), scored=None):

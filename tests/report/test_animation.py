@@ -41,6 +41,15 @@ def test_the_box_moves_to_the_object_and_found_boxes_stay(film):
     assert (first[-CAPTION_HEIGHT:] != last[-CAPTION_HEIGHT:]).any()  # right, and then trigger
 
 
+def test_a_move_that_is_never_made_is_not_named(film):
+    def last_step(final_action):
+        found = detections([[200, 50, 300, 150]])
+        found.trajectories[0].action[-1] = final_action
+        return film(found)[-3][-CAPTION_HEIGHT:, :-80]  # without the Q-values
+
+    assert (last_step(0) == last_step(1)).all() and (last_step(0) != last_step(8)).any()
+
+
 def test_no_detections_make_a_still(film):
     [frame] = film(Detections.empty())
     assert len(columns(frame, 100, (0, 128, 128))) == 480

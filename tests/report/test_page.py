@@ -13,10 +13,12 @@ from boxseek import Detector
 from boxseek.common.detections import Detections
 from boxseek.common.errors import RunError
 from boxseek.data.dataset import Sample
+from boxseek.methods.paper.sections import paper_section
 from boxseek.report import galleries, pictures, player
 from boxseek.report.charts import Axis
 from boxseek.report.page import write_report
 from boxseek.report.pictures import Gallery, Tile, close_up, embed, picture_section
+from boxseek.report.wording import fixed, percent
 from tests.report.runs import flawed, write_run
 
 
@@ -26,6 +28,10 @@ def sections(html):
 
 def report(run, detect, **options):
     return write_report(run, detect, **options).read_text(encoding="utf-8")
+
+
+def words(html):
+    return " ".join(re.sub("<[^>]+>", "", html.partition("<body>")[2]).split())
 
 
 def decoded(source):
@@ -41,7 +47,36 @@ def test_a_trained_run_has_its_score_its_searches_and_its_curves(tiny_run, tmp_p
     assert {"player", "classes", "searches", "recall", "errors", "training"} <= set(sections(html))
     for title in ("Neck loss", "Agent loss", "Reward an episode", "IoU at the trigger", "ε", "mAP"):
         assert f"{title}</h3>" in html
+    assert f">{100 * score:.1f}</text>" in html  # the end of the held-out curve
     assert "labels have changed" not in html
+
+
+def test_the_papers_figures_appear_only_where_the_method_asks(shapes, tmp_path):
+    detect = write_run(run := tmp_path / "run", shapes)
+    assert "paper" not in words(report(run, detect)).lower()
+    html = report(run, detect, comparison=paper_section)
+    assert "<th>Median moves before a correct trigger</th><td>3</td><td>11</td>" in html
+
+
+def test_the_header_says_who_chose_the_images_and_the_threshold(shapes, tmp_path):
+    named = words(report(tmp_path / "named", write_run(tmp_path / "named", shapes)))
+    assert "objects, in val." in named and "was chosen on the same images" in named
+    data = shutil.copytree(shapes, tmp_path / "data", ignore=shutil.ignore_patterns("ImageSets"))
+    seeded = words(report(tmp_path / "seeded", write_run(tmp_path / "seeded", data)))
+    assert "boxseek set these images aside" in seeded and " in val" not in seeded
+
+
+def test_a_model_that_is_always_right_has_no_shares_of_nothing(shapes, tmp_path):
+    def perfect(sample):
+        return Detections(sample.xyxy, np.ones(len(sample.xyxy), np.float32), sample.class_id)
+
+    text = words(report(tmp_path, write_run(tmp_path, shapes, perfect)))
+    assert "False detections None. Missed objects None." in text
+
+
+def test_rounding_never_turns_nearly_into_exactly():
+    assert [*map(percent, (0, 0.004, 0.5, 0.996, 1))] == ["0%", "<1%", "50%", ">99%", "100%"]
+    assert [*map(fixed, (0, 0.001, 0.498, 0.5))] == ["0.00", "<0.01", "0.49", "0.50"]
 
 
 def test_the_model_runs_on_no_more_images_than_allowed(shapes, tmp_path):
@@ -100,8 +135,8 @@ def test_pictures_keep_to_budgets_that_leave_the_file_under_ten_megabytes():
     noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(600, 800, 3), dtype="u1"))
     assert len(decoded(embed(noise))) <= pictures.TILE_BYTES
     assert len(decoded(embed(noise, 720, player.PICTURE_BYTES))) <= player.PICTURE_BYTES
-    tiles = 2 * galleries.MAX_TILES * pictures.TILE_BYTES
-    assert 4 / 3 * (tiles + player.MAX_IMAGES * player.PICTURE_BYTES) < 7e6
+    tiles = 2 * galleries.MAX_TILES * pictures.TILE_BYTES + galleries.SCENES_BYTES
+    assert 4 / 3 * (tiles + player.MAX_IMAGES * player.PICTURE_BYTES) < 7.5e6
 
 
 def test_a_close_up_of_a_large_photograph_shows_the_box(tmp_path):

@@ -10,5 +10,8 @@ TRACING_SECONDS = 48
 
 
 def report(run: Path, pipeline: AgentPipeline, detect: Detect) -> Path:
-    affordable = pipeline.agent.builder.images_within(TRACING_SECONDS)
-    return write_report(run, detect, images=min(max(2, affordable), MAX_TRACED))
+    return write_report(run, detect, images=images_to_trace(pipeline))
+
+
+def images_to_trace(pipeline: AgentPipeline) -> int:
+    return min(max(2, pipeline.agent.builder.images_within(TRACING_SECONDS)), MAX_TRACED)

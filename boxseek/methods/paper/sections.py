@@ -1,5 +1,33 @@
-"""The paper's agent is reported on as the default one is."""
+"""The default agent's report, and a section that sets the run beside the paper's figures."""
 
-from boxseek.methods.agent.sections import report
+from collections.abc import Sequence
+from pathlib import Path
 
-__all__ = ["report"]
+import numpy as np
+
+from boxseek.evaluation.diagnosis import MISSES
+from boxseek.methods.agent.detection import AgentPipeline
+from boxseek.methods.agent.sections import images_to_trace
+from boxseek.report.findings import Findings
+from boxseek.report.page import write_report
+from boxseek.report.section import Section
+from boxseek.report.tracing import Detect, Traced
+
+
+def report(run: Path, pipeline: AgentPipeline, detect: Detect) -> Path:
+    return write_report(run, detect, images=images_to_trace(pipeline), comparison=paper_section)
+
+
+def paper_section(findings: Findings, traced: Sequence[Traced]) -> Section:
+    """This run's side of the table. The paper's, from its section 5, is in the template."""
+    diagnosis = findings.diagnosis
+    searches = [search for one in traced for search in one.searches]
+    moves = np.array([search.step for search in searches if search.correct and search.triggered])
+    company = diagnosis.objects.company[np.isin(diagnosis.objects.fate, MISSES)]
+    values = {
+        "recalls": diagnosis.recall_at(np.array([10, len(diagnosis.detections.image)])),
+        "triggered": len(moves),
+        "moves": (np.median(moves), moves.mean(), np.mean(moves == 0)) if len(moves) else None,
+        "in_company": np.mean(company > 1) if len(company) else None,
+    }
+    return Section("paper", "The paper", "paper.html", values)

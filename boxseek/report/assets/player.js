@@ -30,7 +30,7 @@ function place(rect, box) {
   setAttributes(rect, { x: x1, y: y1, width: x2 - x1, height: y2 - y1 });
 }
 
-// Only the chosen button is a tab stop. Its list scrolls to it, and the page stays where it is.
+// Only the chosen button is a tab stop.
 function choose(list, index) {
   const chosen = list.children[index];
   const hadFocus = list.contains(document.activeElement);
@@ -38,31 +38,37 @@ function choose(list, index) {
     setAttributes(button, { "aria-pressed": button === chosen, tabindex: button === chosen ? 0 : -1 });
   }
   if (hadFocus) chosen.focus({ preventScroll: true });
-  list.scrollTo(
-    chosen.offsetLeft - (list.clientWidth - chosen.offsetWidth) / 2,
-    chosen.offsetTop - (list.clientHeight - chosen.offsetHeight) / 2,
-  );
 }
 
 function showImage(index) {
   at.image = wrap(index, images.length);
-  const { file, size, searches } = images[at.image];
+  const { file, size, labels, searches, total } = images[at.image];
   choose(one(".thumbnails"), at.image);
   one(".stage").setAttribute("viewBox", `0 0 ${size.join(" ")}`);
   for (const use of all(".stage use")) use.setAttribute("href", `#picture-${at.image}`);
+  one(".label").setAttribute("d", labels.map(([x1, y1, x2, y2]) => `M${x1} ${y1}H${x2}V${y2}H${x1}Z`).join(""));
   say("file", file);
+  say("searches", total > searches.length ? `The ${searches.length} most confident of ${total} searches.` : "");
   // Or the keys would go dead when the focused button is replaced.
   if (one(".choices").contains(document.activeElement)) player.focus({ preventScroll: true });
   one(".choices").replaceChildren(...searches.map(searchButton));
   showSearch(0);
 }
 
+// On a phone, the lists of searches and images can run on far below it.
+function revealStage() {
+  one(".stage").scrollIntoView({ block: "nearest" });
+}
+
 function searchButton(search, index) {
   const button = document.createElement("button");
-  button.className = `key ${search.tone}`;
-  button.textContent = `${search.name} ${search.confidence.toFixed(2)}`;
+  button.className = `pill key ${search.tone}`;
+  button.textContent = `${search.name} ${search.confidence}${search.kept ? "" : ", dropped"}`;
   button.title = search.verdict;
-  button.addEventListener("click", () => showSearch(index));
+  button.addEventListener("click", () => {
+    showSearch(index);
+    revealStage();
+  });
   return button;
 }
 
@@ -72,29 +78,44 @@ function showSearch(index) {
   const search = currentSearch();
   choose(one(".choices"), at.search);
   place(one(".truth"), search.truth);
-  one(".result").setAttribute("class", `outline result ${search.tone}`);
-  one(".history .line").setAttribute("d", `M${search.iou.map(historyPoint).join("L")}`);
+  player.style.setProperty("--verdict", `var(--${search.tone})`);
+  const points = search.stepIous.map(historyPoint);
+  one(".history .line").setAttribute("d", `M${points.join("L")}`);
+  const [cx, cy] = points[search.step];
+  setAttributes(one(".history .source"), { cx, cy });
+  say("source", `From step ${search.step + 1}`);
   say("verdict", search.verdict);
-  say("target", search.truth && search.truthName !== search.name ? `IoU: ${search.truthName}` : "IoU");
+  const label = search.truthName === search.name ? "" : ` with ${search.truthName}`;
+  say("result", search.truth && search.kept ? `IoU ${search.iou}${label}` : search.meaning);
   slider.max = lastStep();
   showStep(0);
 }
 
 function historyPoint(iou, step) {
-  return `${(300 * step) / Math.max(lastStep(), 1)} ${50 * (1 - iou)}`;
+  return [(300 * step) / Math.max(lastStep(), 1), 50 * (1 - iou)];
 }
 
 function showStep(index) {
   const step = (at.step = Math.max(0, Math.min(index, lastStep())));
   const search = currentSearch();
   for (const rect of all(".moving")) place(rect, search.boxes[step]);
-  place(one(".result"), step === lastStep() ? search.detection : null);
-  one(".history .dots").setAttribute("d", `M${historyPoint(search.iou[step], step)}h0`);
+  place(one(".result"), step >= search.step ? search.detection : null);
+  one(".history .dots").setAttribute("d", `M${historyPoint(search.stepIous[step], step)}h0`);
   slider.value = step;
   say("step", `${step + 1} / ${lastStep() + 1}`);
-  say("iou", search.truth ? search.iou[step].toFixed(2) : "–");
+  say("iou", search.truth ? search.stepIous[step].toFixed(2) : "–");
+  say("action", search.actions[step]);
+  say("event", describe(search, step));
+  player.classList.toggle("at-source", step === search.step);
   showValues(search, step);
-  say("action", one(".q .chosen th").textContent);
+}
+
+function describe(search, step) {
+  const result = search.kept ? "the detection" : "the dropped box";
+  const stopped = search.actions[step] === "stopped" ? "Stopped at the step limit, with no trigger. " : "";
+  if (step < search.step) return "";
+  if (step === search.step) return `${stopped}This step gave ${result}.`;
+  return `${stopped}Step ${search.step + 1} gave ${result}, and the agent went on.`;
 }
 
 // Bars grow from zero, on one scale for the whole search.
@@ -104,7 +125,7 @@ function showValues(search, step) {
   const span = Math.max(0, ...values) - low || 1;
   all(".q tr").forEach((row, action) => {
     const q = search.q[step][action];
-    row.classList.toggle("chosen", action === search.actions[step]);
+    row.classList.toggle("chosen", row.firstElementChild.textContent === search.actions[step]);
     row.lastElementChild.textContent = q.toFixed(2);
     setAttributes(row.querySelector("rect"), {
       x: `${(100 * (Math.min(q, 0) - low)) / span}%`,
@@ -141,6 +162,7 @@ function seek(step) {
 const commands = {
   back: () => seek(at.step - 1),
   forward: () => seek(at.step + 1),
+  detection: () => seek(currentSearch().step),
   play: () => (timer ? pause() : play()),
 };
 const keys = {
@@ -161,10 +183,13 @@ for (const button of all("[data-command]")) {
   button.addEventListener("click", commands[button.dataset.command]);
 }
 all(".thumbnails button").forEach((button, index) => {
-  button.addEventListener("click", () => showImage(index));
+  button.addEventListener("click", () => {
+    showImage(index);
+    revealStage();
+  });
 });
 slider.addEventListener("input", () => seek(slider.valueAsNumber));
-player.addEventListener("keydown", (event) => {
+player.closest("section").addEventListener("keydown", (event) => {
   const pressesButton = event.key === " " && event.target.matches("[data-command]");
   if (!keys[event.key] || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
