@@ -39,13 +39,15 @@ class Scene:
 
     @classmethod
     def of(cls, dataset: Dataset, image: int, most_bytes: int) -> Self:
-        sample = dataset[image]
-        picture, _ = read_image(sample.path, at_least=SCENE_SIDE)
+        sample, most_bytes = dataset[image], min(most_bytes, SCENE_BYTES)
+        # About the largest that fits, which spares `embed` most of its tries.
+        side = min(SCENE_SIDE, round(4.5 * math.sqrt(most_bytes)))
+        picture, _ = read_image(sample.path, at_least=side)
         names = [
             dataset.classes[class_id] + (" (ignored)" if difficult else "")
             for class_id, difficult in zip(sample.class_id, sample.difficult, strict=True)
         ]
-        return cls(image, sample, embed(picture, SCENE_SIDE, min(most_bytes, SCENE_BYTES)), names)
+        return cls(image, sample, embed(picture, side, most_bytes), names)
 
     @property
     def counts(self) -> list[tuple[str, int]]:
