@@ -80,7 +80,7 @@ def open_engine(name: EngineName, services: Services, config: Config) -> Iterato
         else:
             url, password = stack.enter_context(private_redis()), None
         transport = RedisTransport(url, uuid.uuid4().hex[:12], config.replay.backlog, password)
-        transport.ping()
+        transport.check()
         stack.callback(_remove_keys, transport)
 
         if threading.current_thread() is threading.main_thread():  # Ray takes SIGTERM for good

@@ -27,4 +27,6 @@ WORKDIR /home/boxseek
 # Without this file Ray asks the cloud's metadata address where it runs, even with its stats off.
 RUN echo '{}' > ray_bootstrap_config.yaml
 ENV RAY_USAGE_STATS_ENABLED=0 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the GPU's driver here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 CMD ["boxseek", "--help"]

@@ -1,17 +1,18 @@
 """The transport over Redis: a stream of chunks and a hash of weights, under a prefix per run."""
 
+import inspect
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from boxseek.common.errors import ServiceError
-from boxseek.replay.messages import Chunk, Weights
+from boxseek.replay.messages import Chunk, ChunkId, Weights
 
 WAIT_SECONDS = 0.5
 SOCKET_SECONDS = 10
@@ -44,6 +45,11 @@ class RedisTransport:
                 "The Redis URL can't be read. Write it as redis://host:port/db, or rediss:// for "
                 "TLS, and percent-encode any password in it."
             ) from None
+        if unknown := sorted(parse_qs(parts.query).keys() - _url_options(parts.scheme)):
+            raise ServiceError(
+                f"The Redis URL can't have the option {unknown[0]}. For TLS, begin it with "
+                "rediss://, which also takes redis-py's ssl_ options."
+            )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), self._arguments
@@ -51,6 +57,16 @@ class RedisTransport:
     def ping(self) -> None:
         with self._reported():
             self._client.ping()
+
+    def check(self) -> None:
+        """Use every command of a run, since a replica or a narrow ACL still answers a PING."""
+        self.ping()
+        self.publish(Weights(0, 0, {}))
+        self.newer_weights(None)
+        self.wait_for_room()
+        self.send(Chunk(ChunkId(0, 0, 0), {}))
+        self.receive()
+        self.remove_keys()
 
     def wait_for_room(self) -> bool:
         deadline, pause = time.monotonic() + WAIT_SECONDS, 0.002
@@ -111,11 +127,25 @@ class RedisTransport:
             raise ServiceError(
                 f"Redis at {self.address} is full. Raise its maxmemory, or lower replay.backlog."
             ) from None
-        except redis.RedisError as error:
+        except (redis.RedisError, TypeError, ValueError) as error:  # the last two from URL options
+            # A pipeline's error quotes its command, which may hold the weights.
+            cause = str(error).rpartition("caused error: ")[2].rstrip(".")[:200]
+            remedy = (
+                "It must be a primary and not a Redis Cluster, and allow this user boxseek:* keys."
+                if isinstance(error, redis.ResponseError)
+                else "Check that it is running, and the --redis URL."
+            )
             raise ServiceError(
-                f"Redis at {self.address} can't be used ({str(error).rstrip('.')}). "
-                "Check that it is running, and the --redis URL."
+                f"Redis at {self.address} can't be used ({cause}). {remedy}"
             ) from None
+
+
+def _url_options(scheme: str) -> set[str]:
+    """redis-py passes any other to its connection, which fails or reads replies differently."""
+    tls = inspect.signature(redis.SSLConnection).parameters if scheme == "rediss" else ()
+    usual = {"db", "username", "password", "client_name", "health_check_interval"}
+    sockets = {"socket_timeout", "socket_connect_timeout", "socket_keepalive", "retry_on_timeout"}
+    return usual | sockets | {name for name in tls if name.startswith("ssl_")}
 
 
 def _after(entry: bytes) -> str:

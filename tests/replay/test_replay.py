@@ -125,6 +125,28 @@ def test_errors_name_the_cause_and_never_the_password(redis_server):
         assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("options", "query", "cause"),
+    [
+        (["--replicaof", "127.0.0.1", free_port()], "", "read only replica"),
+        (["--cluster-enabled", "yes", "--cluster-port", free_port()], "", "not a Redis Cluster"),
+        (["--user", "narrow", "on", ">pw", "~other:*", "+@all"], "?username=narrow", "permission"),
+        ([], "?ssl=true", "option ssl.*rediss://"),
+        ([], "?protocol=3", "option protocol"),
+    ],
+)
+def test_a_redis_that_answers_but_would_fail_later_is_refused(tmp_path, options, query, cause):
+    with closing(RedisServer(tmp_path, *options)) as server, pytest.raises(ServiceError) as caught:
+        password = "pw" if "narrow" in query else server.password
+        RedisTransport(f"redis://127.0.0.1:{server.port}{query}", "run", 1, password).check()
+    assert caught.match(cause) and "\\x" not in str(caught.value)
+
+
+def test_the_check_leaves_no_keys(redis_server, transport):
+    transport.check()
+    assert redis_server.client.keys() == []
+
+
 def test_tls_works_and_checks_the_certificate(tmp_path):
     subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
     request = [
