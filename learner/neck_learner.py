@@ -10,6 +10,7 @@ from boxseek.compute.randomness import seeded
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
+from boxseek.learner.muon import Muon
 from boxseek.learner.restoring import restore_optimiser, restoring
 from boxseek.learner.schedules import Round, Timer, TrainingBudget, check_finite, rate_factor
 from boxseek.runs.checkpoint import NeckState
@@ -91,7 +92,7 @@ class NeckLearner:
         matrices = [value for value in self._parameters if value in hidden]
         others = [value for value in self._parameters if value not in hidden]
         return [
-            torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, decay),
             torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=decay, fused=True),
         ]
 
