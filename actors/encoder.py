@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from boxseek.common.errors import DataError
 from boxseek.common.images import read_image
 from boxseek.common.windows import Window
 from boxseek.compute.batching import map_by_shape
-from boxseek.compute.devices import pick_device
+from boxseek.compute.target import Precision, Target
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.schema import Config
+from boxseek.vision.backbones.weights import digest
 from boxseek.vision.tokens import Tokeniser
 
 
 class Encoder:
     """Takes files' contents and not paths, so its node needs no view of the data."""
 
-    def __init__(self, config: Config, checkpoint: bytes, dtype: torch.dtype) -> None:
-        device = pick_device(config.cluster.device)
-        self._tokeniser = Tokeniser(checkpoint, config.backbone, device, dtype)
-        self._size, self._on_gpu = config.backbone.size, device.type == "cuda"
+    def __init__(self, config: Config, checkpoint: bytes, precision: Precision) -> None:
+        target = Target(config.cluster.device, precision)
+        self._tokeniser = Tokeniser(lambda: checkpoint, digest(checkpoint), config.backbone, target)
+        self._size, self._on_gpu = config.backbone.size, not target.is_cpu
 
     def encode(self, files: Sequence[tuple[str, bytes]]) -> list[NDArray[np.int8] | DataError]:
         """(name, contents) of each image -> its tokens, or why it can't be decoded."""
@@ -40,4 +40,4 @@ class Encoder:
             picture, size = read_image(file[1], at_least=self._size, name=file[0])
         except DataError as error:
             return error
-        return self._tokeniser.prepare(picture, Window.whole(size))
+        return self._tokeniser.resizer(picture, Window.whole(size))

@@ -7,7 +7,8 @@ from boxseek.common.windows import Window
 from boxseek.compute.devices import pick_device, pick_dtype
 from boxseek.data.dataset import Dataset
 from boxseek.evaluation.average_precision import Scores, score
-from boxseek.methods.agent.builder import Agent, AgentBuilder, Images, Parts
+from boxseek.methods.agent.agent import Agent
+from boxseek.methods.agent.builder import AgentBuilder, Images, Parts
 from boxseek.methods.agent.ranking import MODES, Mode, rank
 from boxseek.replay.transport import ReplayTransport
 

@@ -9,7 +9,8 @@ from boxseek.common.boxes import pairwise_iou
 from boxseek.compute.devices import pick_device, pick_dtype
 from boxseek.compute.randomness import derive_seed
 from boxseek.data.objects import Objects
-from boxseek.methods.agent.builder import Agent, AgentBuilder, Images
+from boxseek.methods.agent.agent import Agent
+from boxseek.methods.agent.builder import AgentBuilder, Images
 from boxseek.methods.agent.environment import State
 from boxseek.methods.paper.builder import whole_images
 

@@ -1,4 +1,4 @@
-"""Every comparison of speed in one run: python -m benchmarks PHOTOS [--fast RUN] [--count 1000]"""
+"""Every comparison of speed in one run: python -m benchmarks VOC2007 YOLO [--fast RUN]"""
 
 from benchmarks import prediction, replay, roles
 

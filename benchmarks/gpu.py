@@ -71,8 +71,8 @@ def show_stages(detector: boxseek.Detector, files: list[Path]) -> None:
 
     window = Window.whole((500, 375))  # for one shape, and so one batch
     pixels = stage("Decoding and resizing", lambda: list(map_on_cores(decode, files)))
-    maps = stage("Backbone and neck", lambda: pipeline.perception(pixels))
-    searches = stage("Search", lambda: pipeline.agent.attend(maps))
+    maps = stage("Backbone and neck", lambda: pipeline.searcher.perception(pixels))
+    searches = stage("Search", lambda: pipeline.searcher.agent.attend(maps))
     ranked = partial(
         rank, window=window, settings=settings, min_confidence=least, trajectories=True
     )

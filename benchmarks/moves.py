@@ -14,8 +14,8 @@ from benchmarks.runs import FinishedRun
 from boxseek.common.windows import Window
 from boxseek.evaluation.average_precision import score
 from boxseek.methods.agent.actions import TRIGGER
+from boxseek.methods.agent.agent import greedy
 from boxseek.methods.agent.ranking import rank
-from boxseek.methods.agent.search import greedy
 
 
 def random_move(q: Tensor) -> Tensor:

@@ -1,96 +1,132 @@
-"""File to boxes, beside torchvision's Faster R-CNN and SSD300.
+"""File to boxes, and accuracy, beside YOLO11n.
 
-python -m benchmarks.prediction PHOTOS [--fast RUN] [--count 1000]
+python -m benchmarks.prediction VOC2007 YOLO [--fast RUN] [--count 200] [--accuracy]
 
-PHOTOS is a folder of JPEGs of about 500 px, such as VOC's.
+YOLO is the folder of the peer's OpenVINO model. Times are on VOC's test pictures.
 """
 
 import argparse
-import itertools
+import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
 import boxseek
 from benchmarks.common import median_seconds, show, wall_seconds
-from benchmarks.peer_detectors import PEERS, load_peer
-from boxseek.common.images import find_images
-from boxseek.compute.threads import map_on_cores
+from benchmarks.yolo import Yolo
+from boxseek.data.dataset import Dataset
+from boxseek.evaluation.result import Result
 
-FEW = 20  # photographs timed one by one; a peer's rate over a folder is taken from them too
-
-
-def median_each(detect: Callable[[Path], object], files: Sequence[Path]) -> float:
-    turn = itertools.cycle(files)
-    return median_seconds(lambda: detect(next(turn)), repeats=len(files))
+FEW = 20  # pictures that are timed one by one
 
 
-def make_folders(photos: Path, folder: Path, count: int) -> dict[str, list[Path]]:
-    small, large = find_images(photos)[-count:], []
-    for index, photo in enumerate(small[:FEW]):
-        large.append(folder / f"{index}.jpg")
-        Image.open(photo).resize((4000, 3000), Image.Resampling.BILINEAR).save(
-            large[-1], quality=92
-        )
-    folders = {}
-    for size, sources in {"500 px": small, "12 MP": large}.items():
-        (folder / size).mkdir()
-        folders[size] = [folder / size / f"{index:05}.jpg" for index in range(count)]
-        for link, source in zip(folders[size], itertools.cycle(sources)):
-            link.symlink_to(source.absolute())
-    return folders
+def make_pictures(dataset: Dataset, folder: Path, count: int) -> dict[str, list[Path]]:
+    """Each kind has a folder of its own."""
+    by_crowd = sorted(dataset, key=lambda sample: len(sample.xyxy))
+    usual = [sample.path for sample in dataset.samples[-count:]]
+    kinds = {
+        "500 px": usual,
+        "Crowded": [one.path for one in by_crowd[-FEW:]],
+        "12 MP": usual[:FEW],
+    }
+    pictures = {}
+    for kind, sources in (kinds | {"Empty": usual[:FEW]}).items():
+        (folder / kind).mkdir()
+        pictures[kind] = [folder / kind / f"{index:05}.jpg" for index in range(len(sources))]
+        for file, source in zip(pictures[kind], sources, strict=True):
+            if kind == "12 MP":
+                Image.open(source).resize((4000, 3000), Image.Resampling.BILINEAR).save(
+                    file, quality=92
+                )
+            elif kind == "Empty":
+                Image.open(source).resize((1, 1)).resize((500, 375)).save(file)
+            else:
+                file.symlink_to(source.absolute())
+    return pictures
 
 
-def compare(preset: str, model: Path | None, folders: dict[str, list[Path]]) -> None:
-    detector, cores = boxseek.Detector.load(model, device="cpu"), torch.get_num_threads()
-    predict = ("-m", "boxseek", "predict", "--json", *(("--model", model) if model else ()))
-    first = folders["500 px"][0]
+def row(name: str, ours: float, theirs: float) -> None:
+    show(
+        name, 1000 * ours, "ms", f"YOLO11n {1000 * theirs:,.0f}: {ours / theirs:.2f} times its time"
+    )
+
+
+def compare_speed(model: Path | None, yolo: Path, pictures: dict[str, list[Path]]) -> None:
+    cores = torch.get_num_threads()
     torch.set_num_threads(1)
-    tries = {bf16: load_peer(preset, bf16) for bf16 in (False, True)}
-    bf16 = min(tries, key=lambda key: median_each(tries[key], [first]))
-    peer = tries[bf16]
-    print(f"\n{preset}, beside {PEERS[preset][0]} in {'bf16' if bf16 else 'fp32'}")
+    detectors = boxseek.Detector.load(model, device="cpu").predict, Yolo(yolo)
+    for kind, files in pictures.items():
+        seconds: tuple[list[float], ...] = ([], [])
+        for file in files[:FEW]:  # in turns, so that both meet the same machine
+            for detect, times in zip(detectors, seconds, strict=True):
+                started = time.perf_counter()
+                detect(file)
+                times.append(time.perf_counter() - started)
+        row(f"{kind}, one thread, API", *map(statistics.median, seconds))
 
-    def row(name: str, ours: float, theirs: float) -> None:
-        show(name, ours, "s", f"peer {theirs:.3g} s: {theirs / ours:.1f} times as fast")
+    torch.set_num_threads(cores)
+    detectors = boxseek.Detector.load(model, device="cpu").predict, Yolo(yolo, cores).predict
+    ours = (
+        "-m",
+        "boxseek",
+        "predict",
+        "--json",
+        "--device=cpu",
+        *(("--model", model) if model else ()),
+    )
+    commands = ours, ("-m", "benchmarks.yolo", yolo)
+    for kind in ("500 px", "12 MP"):
+        files = pictures[kind]
+        for detect in detectors:
+            detect(files[: 2 * cores])
+        each = (median_seconds(partial(one, files), 1, 0) / len(files) for one in detectors)
+        row(f"{kind}, each of {len(files)}, {cores} cores, API", *each)
+        each = (wall_seconds(*one, files[0].parent) / len(files) for one in commands)
+        row(f"{kind}, each of {len(files)}, {cores} cores, command line", *each)
+        first = (median_seconds(partial(wall_seconds, *one, files[0]), 3, 0) for one in commands)
+        row(f"{kind}, start-up to the first box, command line", *first)
 
-    for size, files in folders.items():
-        torch.set_num_threads(1)
-        few = files[:FEW]
-        ours = median_each(detector.predict, few)
-        row(f"{size}, one image, API, one thread", ours, median_each(peer, few))
-        torch.set_num_threads(cores)
-        theirs = median_seconds(lambda: list(map_on_cores(peer, few)), 1)  # noqa: B023
-        theirs *= len(files) / len(few)
-        ours = median_seconds(lambda: detector.predict(files), 1, 0)  # noqa: B023
-        row(f"{size}, {len(files):,} images, API, {cores} cores", ours, theirs)
-        start = wall_seconds("-m", "benchmarks.peer_detectors", preset, int(bf16), files[0])
-        row(
-            f"{size}, one image, command line, from start-up",
-            wall_seconds(*predict, files[0]),
-            start,
-        )
-        ours = wall_seconds(*predict, files[0].parent)
-        row(f"{size}, {len(files):,} images, command line", ours, start + theirs)
+
+def show_accuracy(name: str, result: Result) -> None:
+    note = f"COCO's AP50 {100 * result.coco['ap50']:.1f} and AP {100 * result.coco['ap']:.1f}"
+    show(f"{name} on {result.images:,} test images", 100 * result.map, "mAP", note)
 
 
-def main(photos: Path, fast: Path | None, count: int) -> None:
+def score_yolo(yolo: Path, dataset: Dataset) -> Result:
+    peer = Yolo(yolo, torch.get_num_threads())
+    ids = np.array([dataset.classes.index(n) if n in dataset.classes else -1 for n in peer.classes])
+    found = peer.predict([sample.path for sample in dataset], confidence=0.001)
+    renamed = (replace(one, class_id=ids[one.class_id]) for one in found)
+    return Result.of(dataset, [one[one.class_id >= 0] for one in renamed])
+
+
+def main(voc: Path, yolo: Path, fast: Path | None, count: int, accuracy: bool) -> None:
+    dataset = boxseek.load_dataset(voc, "test")
     show("boxseek --help", median_seconds(lambda: wall_seconds("-m", "boxseek", "--help")), "s")
     with tempfile.TemporaryDirectory() as folder:
-        folders = make_folders(photos, Path(folder), count)
-        compare("default", None, folders)
-        if fast:
-            compare("fast", fast, folders)
+        pictures = make_pictures(dataset, Path(folder), count)
+        for preset, model in ({"default": None} | ({"fast": fast} if fast else {})).items():
+            print(f"\n{preset}")
+            compare_speed(model, yolo, pictures)
+            if accuracy:
+                show_accuracy(preset, boxseek.evaluate(voc, model=model, quiet=True))
+    if accuracy:
+        show_accuracy("YOLO11n, trained on COCO,", score_yolo(yolo, dataset))
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
+    parser.add_argument("voc", type=Path)
+    parser.add_argument("yolo", type=Path)
     parser.add_argument("--fast", type=Path, help="a run of the fast preset")
-    parser.add_argument("--count", type=int, default=1000, help="images in a folder")
+    parser.add_argument("--count", type=int, default=200, help="pictures in the timed folder")
+    parser.add_argument("--accuracy", action="store_true", help="also score all on the test split")
     return parser.parse_args()
 
 

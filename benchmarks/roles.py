@@ -23,7 +23,8 @@ from boxseek.data.dataset import Dataset, Sample
 from boxseek.evaluation.average_precision import score
 from boxseek.learner.q_learner import QLearner
 from boxseek.learner.schedules import TrainingBudget
-from boxseek.methods.agent.builder import Agent, AgentBuilder
+from boxseek.methods.agent.agent import Agent
+from boxseek.methods.agent.builder import AgentBuilder
 from boxseek.replay.messages import ChunkId
 from boxseek.replay.transport import MemoryTransport
 from boxseek.vision.backbones.weights import read_checkpoint
@@ -70,7 +71,7 @@ def search_rate(config: Config) -> float:
 
 
 def encoding_rate(config: Config) -> float:
-    encoder = Encoder(config, read_checkpoint(config.backbone.name), pick_dtype(pick_device()))
+    encoder = Encoder(config, read_checkpoint(config.backbone.name), "auto")
     Image.effect_noise((500, 375), 30).convert("RGB").save(file := io.BytesIO(), "JPEG")
     return 4 / median_seconds(lambda: encoder.encode([("noise", file.getvalue())] * 4), repeats=3)
 

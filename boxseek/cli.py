@@ -148,6 +148,7 @@ def evaluate(
     split: str | None = None,
     model: Model = None,
     detections: Path | None = None,
+    report: Path | None = None,
     device: Device = "auto",
     backbone: Backbone = None,
     as_json: Json = False,
@@ -164,7 +165,13 @@ def evaluate(
     from boxseek.api import evaluation
 
     result = evaluation.evaluate(
-        data, split=split, model=model, detections=detections, backbone=backbone, device=device
+        data,
+        split=split,
+        model=model,
+        detections=detections,
+        report=report,
+        backbone=backbone,
+        device=device,
     )
     terminal.show_result(result, as_json)
 
@@ -281,6 +288,9 @@ def main() -> None:
     # Importing torch makes a million long-lived objects. Collect rarely, and not at all on exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if (given := sys.__stdout__) and sys.stdout is given:
+        # Buffered by line even under PYTHONUNBUFFERED, where a signal can drop part of a write.
+        sys.stdout = os.fdopen(given.fileno(), "w", 1, given.encoding, closefd=False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

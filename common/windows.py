@@ -35,6 +35,10 @@ class Window(NamedTuple):
     def whole(cls, picture: Size) -> Self:
         return cls(picture, (0, 0, *picture))
 
+    @property
+    def size(self) -> tuple[float, float]:
+        return self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1]
+
     def to_fractions(self, xyxy: NDArray[np.float32]) -> NDArray[np.float32]:
         """[N, 4] pixels of the picture -> [N, 4] fractions of the window."""
         origin, sides = self._frame()
@@ -51,5 +55,4 @@ class Window(NamedTuple):
         return np.array(picture.resize(size, Image.Resampling.BICUBIC, (x1, y1, x2, y2)), np.uint8)
 
     def _frame(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        x1, y1, x2, y2 = self.xyxy
-        return np.array((x1, y1) * 2, np.float32), np.array((x2 - x1, y2 - y1) * 2, np.float32)
+        return np.array(self.xyxy[:2] * 2, np.float32), np.array(self.size * 2, np.float32)

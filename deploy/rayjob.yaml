@@ -31,7 +31,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: head
-              image: &image registry.example.com/boxseek:0.3.0
+              image: &image registry.example.com/boxseek:0.4.0
               securityContext: &container-security
                 allowPrivilegeEscalation: false
                 capabilities:

@@ -20,10 +20,11 @@ from boxseek.learner.schedules import (
     exploration,
     rate_factor,
 )
-from boxseek.methods.agent.actions import TRIGGER, Moves
+from boxseek.methods.agent.actions import TRIGGER
 from boxseek.methods.agent.builder import AgentBuilder, Images
 from boxseek.methods.agent.episodes import Transitions
 from boxseek.methods.agent.losses import auxiliary_loss, td_loss
+from boxseek.methods.agent.moves import Moves
 from boxseek.methods.agent.network import Outputs
 from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.buffer import ReplayBuffer

@@ -22,11 +22,12 @@ memory, such as a `neck.width` over 4,096, and any number but the seed over 10‚Å
 
 With no flags, the length of training follows the size of the data. `--minutes N` stretches or
 shrinks every schedule to fit instead. If encoding alone would take over 60% of that time, the run
-says so, and trains and scores on the random sample that it has encoded by then.
+says so, and trains and scores on the random sample that it has encoded by then. A time that is
+too short to learn anything on this machine is refused before encoding.
 
 | Variable | Meaning |
 |---|---|
-| `BOXSEEK_CACHE` | Where features and downloads are kept; `~/.cache/boxseek` if unset. Safe to delete between runs. The `default` preset keeps 0.8 MB an image. |
+| `BOXSEEK_CACHE` | Where features and downloads are kept; `~/.cache/boxseek` if unset. Safe to delete between runs. The `default` preset keeps 0.5 MB an image. |
 | `BOXSEEK_CACHE_GB` | The most that cached features may take; 20 if unset. Before a run encodes, the least recently used are deleted to make room. What a live run needs is kept, even past this limit. A damaged file is encoded again. |
 | `BOXSEEK_REDIS_URL`, `BOXSEEK_REDIS_PASSWORD` | An outside Redis: see [cluster.md](cluster.md). |
 | `OMP_NUM_THREADS` | The cores to use on this machine. |

@@ -35,6 +35,9 @@ def checkout(tmp_path_factory):
         shutil.copytree(REPOSITORY / name, copy / name, symlinks=True, ignore=skipped)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, copy)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run(*git, *command)
     return copy
 
 
@@ -70,10 +73,17 @@ def test_the_wheel_holds_every_file_under_one_name(from_wheel):
 
 
 def test_a_git_url_installs_the_same_files(checkout, from_wheel, tmp_path):
-    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
-        run(*git, *command)
     assert install(f"git+{checkout.as_uri()}", tmp_path) == from_wheel[1]
+
+
+def test_a_clone_without_symlinks_runs_and_installs_the_same_files(checkout, from_wheel, tmp_path):
+    """Git for Windows writes each link as a plain file that holds its target."""
+    clone = tmp_path / "clone"
+    run("git", "clone", "--config", "core.symlinks=false", checkout, clone)
+    assert (clone / "boxseek" / "common").is_file()
+    located = "import boxseek.cluster.pool as pool; print(pool.__file__)"
+    assert run(sys.executable, "-c", located, cwd=clone).strip() == str(clone / "cluster/pool.py")
+    assert install(clone, tmp_path / "site") == from_wheel[1]
 
 
 def test_the_installed_package_imports_runs_the_demo_and_predicts(from_wheel, tmp_path):

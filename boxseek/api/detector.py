@@ -1,12 +1,13 @@
 """`boxseek.Detector`: a trained model, ready to find objects."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from boxseek.api.pictures import Picture, open_picture
@@ -14,7 +15,7 @@ from boxseek.common.detections import Detections
 from boxseek.common.errors import ConfigError, DataError, DeviceError, ModelError
 from boxseek.common.windows import Window
 from boxseek.compute.batching import batches_by_shape
-from boxseek.compute.devices import Precision, pick_device, pick_dtype
+from boxseek.compute.target import Precision, Target
 from boxseek.compute.threads import map_on_cores
 from boxseek.data.dataset import class_key
 from boxseek.data.problems import some
@@ -38,9 +39,9 @@ class Detector:
     found.xyxy, found.confidence, found.class_id, found.trajectories
     """
 
-    def __init__(self, pipeline: Pipeline, card: Card, device: torch.device) -> None:
+    def __init__(self, pipeline: Pipeline, card: Card, batch: int) -> None:
         self.pipeline = pipeline
-        self.card, self.device = card, device
+        self.card, self._batch = card, batch
         self.classes = card.classes
         self.confidence = card.confidence  # what `predict` keeps, unless told otherwise
 
@@ -58,19 +59,21 @@ class Detector:
         `backbone` is a folder with the backbone's weights, for a machine with no network.
         """
         path = PACKAGED_MODEL if model is None else Path(model)
-        stored, place = StoredModel.load(path), pick_device(device)
-        method, dtype = method_for(stored.card.config), pick_dtype(place, precision)
+        stored, target = StoredModel.load(path), Target(str(device), precision)
+        batch = 1 if target.is_cpu else GPU_BATCH
         try:
-            pipeline = method.load_pipeline(stored, place, dtype, backbone)
-        except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
-            raise DeviceError(
-                f"The model can't be put on {place} ({str(error).splitlines()[0]}). Free the GPU's "
-                "memory, or pass --device cpu."
-            ) from error
+            pipeline = method_for(stored.card.config).load_pipeline(stored, target, backbone)
         except (RuntimeError, KeyError) as error:
+            import torch
+
             reason = " ".join(str(error).split())[:300]
+            if isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError):
+                raise DeviceError(
+                    f"The model can't be put on {target.device} ({reason}). Free the GPU's memory, "
+                    "or pass --device cpu."
+                ) from error
             raise ModelError(f"{path}: the weights don't fit model.json ({reason}).") from error
-        return cls(pipeline, stored.card, place)
+        return cls(pipeline, stored.card, batch)
 
     @overload
     def predict(
@@ -125,13 +128,13 @@ class Detector:
             seen = iter(self._detect(good, wanted) if good else ())
             return [one if isinstance(one, DataError) else next(seen) for one in batch]
 
-        if self.device.type == "cuda":
-            prepared = map_on_cores(prepare, images, ahead=2 * GPU_BATCH)
-            batches = map(detect, iter(lambda: list(itertools.islice(prepared, GPU_BATCH)), []))
+        if self._batch > 1:
+            prepared = map_on_cores(prepare, images, ahead=2 * self._batch)
+            batches = map(detect, iter(lambda: list(itertools.islice(prepared, self._batch)), []))
             return itertools.chain.from_iterable(batches)
         return map_on_cores(lambda image: detect([prepare(image)])[0], images)
 
-    def _wanted(self, confidence: float | None, classes: Classes) -> "_Wanted":
+    def _wanted(self, confidence: float | None, classes: Classes) -> _Wanted:
         if confidence is not None and not 0 <= confidence <= 1:
             raise ConfigError(f"The confidence runs from 0 to 1, so it can't be {confidence}.")
         ids = {class_key(name): index for index, name in enumerate(self.classes)}
@@ -143,7 +146,7 @@ class Detector:
         class_ids = None if classes is None else [ids[class_key(name)] for name in names]
         return _Wanted(self.confidence if confidence is None else confidence, class_ids)
 
-    def _prepare(self, image: Picture) -> "_Prepared":
+    def _prepare(self, image: Picture) -> _Prepared:
         try:
             picture, size = open_picture(image, at_least=self.pipeline.size)
             return _Prepared(self.pipeline.prepare(picture, Window.whole(size)), Window.whole(size))
@@ -151,7 +154,7 @@ class Detector:
             name = image if isinstance(image, str | Path) else "A picture"
             raise DataError(f"{name}: is too large for the free memory. Shrink it.") from None
 
-    def _detect(self, batch: list["_Prepared"], wanted: "_Wanted") -> list[Seen]:
+    def _detect(self, batch: list[_Prepared], wanted: _Wanted) -> list[Seen]:
         found: dict[int, Detections] = {}
         for rows in batches_by_shape((one.input.shape for one in batch), len(batch)):
             inputs, windows = zip(*(batch[row] for row in rows), strict=True)

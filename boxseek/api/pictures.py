@@ -1,26 +1,32 @@
 """Whatever a caller holds a picture in, as an upright RGB image."""
 
 import os
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
 
 from boxseek.common.errors import DataError
 from boxseek.common.images import decoding, read_image, to_eight_bits, to_rgb
+from boxseek.common.video import Frame
 
-Picture = str | os.PathLike[str] | Image.Image | NDArray[Any] | torch.Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Picture: TypeAlias = "str | os.PathLike[str] | Image.Image | Frame | NDArray[Any] | Tensor"
 _CHANNELS = (1, 3, 4)
 
 
 def open_picture(source: Picture, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
     """The picture, which a file may give shrunk to `at_least` a side, and its full size."""
+    if isinstance(source, Frame):
+        source = source.image
     if isinstance(source, str | os.PathLike):
         return read_image(Path(source), at_least=at_least)
-    if isinstance(source, torch.Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(source, torch.Tensor):
         tensor = source.detach().cpu()
         values = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
         source = _from_array(values, channels_first=True)

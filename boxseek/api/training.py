@@ -14,7 +14,7 @@ from boxseek.common.errors import RunError
 from boxseek.common.files import cache_home
 from boxseek.common.progress import Reporter
 from boxseek.compute.devices import usable_gpus
-from boxseek.config.data_defaults import fit_size, with_size
+from boxseek.config.data_defaults import as_resumed, fit_size
 from boxseek.config.limits import check_limits
 from boxseek.config.presets import build_config
 from boxseek.config.schema import Config
@@ -75,7 +75,7 @@ def train(
         )
         check_limits(chosen, earlier)
         if earlier:
-            chosen = with_size(chosen, earlier.backbone.size)
+            chosen = as_resumed(chosen, earlier)
             folder.check_same_settings(chosen)
         split = split or (before["split"] if before else None)
         separate = before["separate_copies"] if before else True

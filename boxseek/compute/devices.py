@@ -4,14 +4,14 @@ import itertools
 import re
 import warnings
 from collections.abc import Callable
-from typing import Literal, TypeVar, get_args
+from typing import TypeVar
 
 import torch
 
 from boxseek.common.errors import ConfigError, DeviceError
+from boxseek.compute.target import Precision
 from boxseek.config.schema import DEVICE_NAME
 
-Precision = Literal["auto", "bf16", "fp32"]
 T = TypeVar("T")
 
 EAGER_STEPS = 3
@@ -73,8 +73,6 @@ def _why_absent(usable: list[int]) -> str:
 
 def pick_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
     """bf16 only where the hardware has it: emulated, it is several times slower than fp32."""
-    if precision not in get_args(Precision):
-        raise ConfigError(f"There is no precision {precision!r}. Choose auto, bf16 or fp32.")
     if precision != "auto":
         use_bf16 = precision == "bf16"
     elif device.type == "cuda":

@@ -15,8 +15,9 @@ from boxseek.data.objects import Objects
 ENOUGH_IMAGES = 5000  # to train a neck from nothing in `neck.epochs`
 # Shares of the usual training. On a small data set, longer training overfits label noise.
 NECK_AFTER_HEAD_START, AGENT_AFTER_HEAD_START = 0.7, 0.35
-CLOSER_SIZE = 560
-SMALL_SIDE = 3 / 32  # of the image: three cells of the usual map
+# A larger size, for a class whose median side is under this share of the image. At the next
+# smaller size, that is three or four cells of the map.
+LARGER_SIZES = {560: 3 / 32, 448: 4 / 26}
 
 
 def fit_size(config: Config, data: TrainingData) -> Config:
@@ -25,6 +26,13 @@ def fit_size(config: Config, data: TrainingData) -> Config:
     if (size := fitted.backbone.size) != config.backbone.size:
         data.notes.append(f"Some objects are small, so backbone.size is {size}.")
     return fitted
+
+
+def as_resumed(config: Config, earlier: Config) -> Config:
+    """How a run sees its pictures was settled when it began, so it need not be given again."""
+    unset = {"keep_aspect", "int8"} - config.backbone.model_fields_set
+    kept = {"backbone": earlier.backbone.model_dump(include=unset)}
+    return build_config(with_size(config, earlier.backbone.size), overrides=kept)
 
 
 def with_size(config: Config, size: int) -> Config:
@@ -37,12 +45,10 @@ def size_for(train: Dataset) -> int:
     """Larger if a class is mostly small objects, and the images are few enough to afford it."""
     objects = Objects.of(train.samples)
     sides, class_id = np.sqrt(area(objects.box)), np.where(objects.difficult, -1, objects.class_id)
-    has_small_class = any(
-        np.median(sides[class_id == one]) < SMALL_SIDE
-        for one in np.flatnonzero(train.object_counts() >= FEW_OBJECTS)
-    )
-    is_closer = has_small_class and len(train) < ENOUGH_IMAGES
-    return CLOSER_SIZE if is_closer else BackboneSettings().size
+    counted = np.flatnonzero(train.object_counts() >= FEW_OBJECTS)
+    smallest = min((np.median(sides[class_id == one]) for one in counted), default=1)
+    larger = [size for size, side in LARGER_SIZES.items() if smallest < side]
+    return max(larger) if larger and len(train) < ENOUGH_IMAGES else BackboneSettings().size
 
 
 def neck_updates(settings: NeckSettings, images: int, *, has_head_start: bool = False) -> int:

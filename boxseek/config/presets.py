@@ -42,7 +42,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
         "backbone.size": 252,
         "neck.width": 128,
-        "neck.epochs": 5,
+        "neck.epochs": 8,
         "learner.samples_per_object": 150,
     },
     "large": {
@@ -53,6 +53,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": _PAPER_PROTOCOL
     | {
         "backbone.name": "resnet18.a1_in1k",
+        "backbone.size": 448,
         "agent.observer": "crop",
         "agent.hidden": 1024,
         "agent.dropout": 0.2,

@@ -31,11 +31,18 @@ class BackboneSettings(Section):
 
     name: str = "vit_small_patch14_reg4_dinov2.lvd142m"
     """A timm DINOv2 model with registers, or a folder that holds its `model.safetensors`."""
-    size: Annotated[int, Field(ge=56, le=1036)] = 448
-    """The side, in pixels, that images are squashed to: a multiple of the backbone's patch, which
-    is 14 for DINOv2. Unless set, small objects make it 560."""
+    size: Annotated[int, Field(ge=56, le=1036)] = 364
+    """Pictures are resized to the area of a square of this side. Unset, small objects raise it."""
+    keep_aspect: bool = True
+    """Otherwise they are squashed to that square."""
+    int8: bool = True
+    """Run it in int8 on a CPU, unless `cluster.precision` is set."""
     layers: Annotated[tuple[Count, ...], Field(min_length=1)] = (9, 12)
     """The blocks whose tokens are kept, counted from 1."""
+
+
+# What runs and models from before these two settings did.
+FORMAT_1_BACKBONE = {"keep_aspect": False, "int8": False}
 
 
 class NeckSettings(Section):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    import torch
     from numpy.typing import NDArray
     from PIL import Image
 
     from boxseek.common.detections import Detections
     from boxseek.common.windows import Window
+    from boxseek.compute.target import Target
     from boxseek.config.schema import Config
     from boxseek.report.tracing import Detect
     from boxseek.runs.model import StoredModel
@@ -41,11 +41,7 @@ class Method(Protocol):
         """Run every stage that the session's checkpoint has not finished."""
 
     def load_pipeline(
-        self,
-        model: StoredModel,
-        device: torch.device,
-        dtype: torch.dtype,
-        backbone: str | Path | None,
+        self, model: StoredModel, target: Target, backbone: str | Path | None
     ) -> Pipeline: ...
 
     def report(self, run: Path, pipeline: Any, detect: Detect) -> Path:

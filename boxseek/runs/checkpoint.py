@@ -61,7 +61,7 @@ class AgentState(LearnerState):
 class Checkpoint(_Part):
     """Everything that a run needs to go on, but its data and its settings."""
 
-    run_sha256: str | None = None  # of those two; format 1 has none
+    run_id: str | None = None  # as in run.json; format 1 has none
     seconds: float = 0
     stage_seconds: dict[str, float] = {}
     deadlines: dict[str, float] = {}  # with --minutes: the run's time at which each stage ends
@@ -87,19 +87,19 @@ class Checkpoint(_Part):
             ) from error
 
     @classmethod
-    def load(cls, folder: Path, run_sha256: str | None = None) -> Self:
-        """A blank one if there is no file. With `run_sha256`, another run's is refused."""
+    def load(cls, folder: Path, run_id: str | None = None) -> Self:
+        """A blank one if there is no file. With `run_id`, another run's is refused."""
         path = folder / FILE_NAME
         if not path.exists():
-            return cls(run_sha256=run_sha256)
+            return cls(run_id=run_id)
         remedy = "Remove it to train from the start, or choose another --out."
         try:
             checkpoint = cls.model_validate(_read(path))
         except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
             reason = " ".join(str(error).split())[:200]
             raise RunError(f"{path}: is damaged ({reason}). {remedy}") from error
-        checkpoint.run_sha256 = checkpoint.run_sha256 or run_sha256
-        if run_sha256 and checkpoint.run_sha256 != run_sha256:
+        checkpoint.run_id = checkpoint.run_id or run_id
+        if run_id and checkpoint.run_id != run_id:
             raise RunError(f"{path}: is the checkpoint of another run. {remedy}")
         return checkpoint
 

@@ -16,15 +16,15 @@ FAULTS_SHOWN = 3
 def read_document(
     path: Path, shape: type[T], error: type[BoxseekError], version: int | None = None
 ) -> T:
-    """The file as a `shape`, or an `error` that names it. `version` is the `format` it needs."""
+    """The file as a `shape`, or an `error` that names it. `version` is the newest `format` read."""
     try:
         fields = json.loads(path.read_bytes())
         found = fields.get("format") if isinstance(fields, dict) else None
-        if version is not None and found != version:
+        if version is not None and found not in range(1, version + 1):
             if not isinstance(found, int):
                 raise ValueError("it has no format number")
             raise error(
-                f"{path}: has format {found}, and this boxseek reads {version}. Upgrade boxseek."
+                f"{path}: has format {found}, and this one reads up to {version}. Upgrade boxseek."
             )
         return TypeAdapter(shape).validate_python(fields)
     except OSError as cause:

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict  # pydantic refuses typing's before Pyth
 from boxseek.common.errors import RunError
 from boxseek.common.files import check_writable, write_atomically
 from boxseek.config.presets import build_config, flatten
-from boxseek.config.schema import Config
+from boxseek.config.schema import FORMAT_1_BACKBONE, Config
 from boxseek.runs.documents import read_document
 
 FORMAT_VERSION = 1
@@ -29,6 +29,7 @@ class Record(TypedDict):
     format: int
     status: Literal["running", "interrupted", "failed", "finished"]
     error: NotRequired[str | None]
+    id: NotRequired[str]  # which its checkpoint has too
     boxseek: str  # the version that trained it
     preset: str
     data: Annotated[list[str], Field(min_length=1)]
@@ -117,7 +118,9 @@ class RunFolder:
         config = build_config(file=self.config)
         if "cluster" not in config.model_fields_set:  # the last table in the file
             raise RunError(f"{self.config}: is cut short. Copy it again, or choose another --out.")
-        return config
+        given = config.backbone.model_fields_set
+        former = {name: value for name, value in FORMAT_1_BACKBONE.items() if name not in given}
+        return config.model_copy(update={"backbone": config.backbone.model_copy(update=former)})
 
     def read_record(self) -> Record:
         if not self.record.exists():

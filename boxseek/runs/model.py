@@ -1,23 +1,28 @@
 """A trained model on disk: JSON and safetensors, so that loading one runs no code."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
-import torch
-from pydantic import BaseModel, Field
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, model_validator
 from safetensors import SafetensorError
-from safetensors.torch import load, save
-from torch import Tensor
+from safetensors.numpy import load, save
 
 from boxseek.common.errors import ModelError
 from boxseek.common.files import write_atomically
-from boxseek.config.schema import Config
+from boxseek.config.schema import FORMAT_1_BACKBONE, Config
 from boxseek.runs.documents import read_document
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FORMAT_VERSION = 2
 CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 PACKAGED_MODEL = Path(str(files("boxseek"))) / "models" / "voc2007"
 # So many zeros in a row mean damage. The class heads start at zero, so theirs may run longer.
@@ -36,20 +41,46 @@ class Card(BaseModel):
     weights_sha256: str | None = None  # set on saving; models from 0.3.0 have none
     config: Config
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        with suppress(TypeError, KeyError):  # the schema then says what is wrong
+            if fields["format"] == 1:
+                fields["config"]["backbone"] = FORMAT_1_BACKBONE | fields["config"]["backbone"]
+        return fields
 
-@dataclass(frozen=True)
+
 class StoredModel:
-    card: Card
-    parts: dict[str, dict[str, Tensor]]  # the named arrays of each part, such as a network
+    """`parts` has the named tensors of each part, such as a network. `arrays` is that in NumPy."""
+
+    def __init__(
+        self, card: Card, parts: Mapping[str, Mapping[str, Any]], sha256: str = ""
+    ) -> None:
+        self.card, self.sha256 = card, sha256  # of the weights' file, if it was loaded from one
+        self.arrays = {
+            part: {name: np.asarray(value, order="C") for name, value in state.items()}
+            for part, state in parts.items()
+        }
+
+    @cached_property
+    def parts(self) -> "dict[str, dict[str, Tensor]]":
+        import torch  # only now, since a compiled model predicts without it
+
+        return {
+            part: {name: torch.from_numpy(value) for name, value in state.items()}
+            for part, state in self.arrays.items()
+        }
 
     def save(self, folder: Path) -> None:
-        tensors = {
-            f"{part}.{name}": value.contiguous()
-            for part, state in self.parts.items()
-            for name, value in state.items()
-        }
-        content = save(tensors)
-        card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(content).hexdigest()})
+        content = save(
+            {
+                f"{part}.{name}": a
+                for part, state in self.arrays.items()
+                for name, a in state.items()
+            }
+        )
+        stamp = {"format": FORMAT_VERSION, "weights_sha256": hashlib.sha256(content).hexdigest()}
+        card = self.card.model_copy(update=stamp)
         write_atomically(folder / WEIGHTS_FILE, content)
         write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
 
@@ -63,40 +94,40 @@ class StoredModel:
             )
         card = read_document(folder / CARD_FILE, Card, ModelError, FORMAT_VERSION)
         try:
-            tensors = _read_weights(folder / WEIGHTS_FILE, card.weights_sha256)
-        except (OSError, ValueError, SafetensorError) as error:
+            content = (folder / WEIGHTS_FILE).read_bytes()
+            sha256 = hashlib.sha256(content).hexdigest()
+            arrays = _checked(content, sha256, card.weights_sha256)
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise ModelError(
                 f"{folder / WEIGHTS_FILE}: is damaged ({reason}). Copy it again."
             ) from error
-        parts: dict[str, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
+        parts: dict[str, dict[str, NDArray[Any]]] = {}
+        for key, value in arrays.items():
             part, _, name = key.partition(".")
             parts.setdefault(part, {})[name] = value
-        return cls(card, parts)
+        return cls(card, parts, sha256)
 
 
-def _read_weights(path: Path, sha256: str | None) -> dict[str, Tensor]:
+def _checked(content: bytes, sha256: str, expected: str | None) -> dict[str, NDArray[Any]]:
     """Raises ValueError on damage. With no checksum, that is what training can't have left."""
-    content = path.read_bytes()
-    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
+    if expected and sha256 != expected:
         raise ValueError(f"its SHA-256 is not the one in {CARD_FILE}")
-    tensors = load(content)
-    for name, value in sorted(tensors.items()):
-        is_open_gate = name.endswith("/gate") and value.isneginf().all()  # an SVM's, by design
-        if not (value.isfinite().all() or is_open_gate):
+    arrays = load(content)
+    for name, value in sorted(arrays.items()):
+        is_open_gate = name.endswith("/gate") and np.isneginf(value).all()  # an SVM's, by design
+        if not (np.isfinite(value).all() or is_open_gate):
             raise ValueError(f"{name} holds NaN or infinity")
-        if not sha256 and _is_zeroed(name, value):
+        if not expected and _is_zeroed(name, value):
             raise ValueError(f"part of {name} is zeroed")
-    return tensors
+    return arrays
 
 
-def _is_zeroed(name: str, value: Tensor) -> bool:
+def _is_zeroed(name: str, value: NDArray[Any]) -> bool:
     """Tells only for the networks' weights. The SVMs' arrays are sparse by nature."""
     if not name.endswith(".weight"):
         return False
     limit = ZEROS_IN_A_ROW
     if name == "agent.class_heads.weight":  # a class with no objects keeps whole rows of zeros
-        value, limit = value[value.any(dim=-1)], ZEROS_IN_CLASS_HEADS
-    is_zero, lengths = torch.unique_consecutive(value.flatten() == 0, return_counts=True)
-    return bool((lengths[is_zero] >= limit).any())
+        value, limit = value[value.any(axis=-1)], ZEROS_IN_CLASS_HEADS
+    return bool(np.diff(np.flatnonzero(value), prepend=-1, append=value.size).max() > limit)

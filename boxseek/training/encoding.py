@@ -37,7 +37,11 @@ def encode_missing(
     if not missing:
         return set()
     random.Random(config.seed).shuffle(missing)  # so that a part of it is a fair sample
-    arguments = config, pool.engine.share(backbone), pool.call(learner, lambda one: one.store.dtype)
+    arguments = (
+        config,
+        pool.engine.share(backbone),
+        pool.call(learner, lambda one: one.store.precision),
+    )
     encoders = [
         pool.start("encoder", index, Encoder, lambda: arguments, session.plan.worker)
         for index in range(session.plan.encoders)

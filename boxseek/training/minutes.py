@@ -7,9 +7,10 @@ from PIL import Image
 
 from boxseek.common.errors import ConfigError
 from boxseek.common.windows import Window
-from boxseek.compute.devices import pick_device, pick_dtype
+from boxseek.compute.target import Target
 from boxseek.config.schema import Config
 from boxseek.training.session import Session
+from boxseek.vision.backbones.weights import digest
 from boxseek.vision.tokens import Tokeniser
 
 ENCODING_SHARE = 0.6  # of the whole time, at most
@@ -39,13 +40,12 @@ def refuse_too_short(config: Config, spent: float, work: float = 0) -> None:
 
 def encoding_seconds(config: Config, checkpoint: bytes) -> float:
     """What one more image costs on this node, with all its threads at work."""
-    device = pick_device(config.cluster.device)
-    dtype = pick_dtype(device, config.cluster.precision)
-    tokeniser, picture = (
-        Tokeniser(checkpoint, config.backbone, device, dtype),
+    target, picture = (
+        Target(config.cluster.device, config.cluster.precision),
         Image.new("RGB", (4, 3)),
     )
-    pixels, seconds = tokeniser.prepare(picture, Window.whole(picture.size)), []
+    tokeniser = Tokeniser(lambda: checkpoint, digest(checkpoint), config.backbone, target)
+    pixels, seconds = tokeniser.resizer(picture, Window.whole(picture.size)), []
     for _ in range(2):  # the first call warms up
         started = time.monotonic()
         tokeniser([pixels]).values.cpu()

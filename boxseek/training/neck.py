@@ -12,7 +12,6 @@ from torch import Tensor
 from boxseek.cluster.pool import Replaced, Worker
 from boxseek.common.errors import DataError
 from boxseek.compute.batching import map_by_shape
-from boxseek.compute.devices import pick_device
 from boxseek.config.data_defaults import neck_updates
 from boxseek.config.schema import Config
 from boxseek.data.dataset import Dataset
@@ -27,10 +26,10 @@ from boxseek.training.session import Session
 from boxseek.training.splits import Split, divide, spool
 from boxseek.vision.backbones.loading import load_dinov2
 from boxseek.vision.backbones.weights import read_checkpoint
+from boxseek.vision.grids import Resizer
 from boxseek.vision.mapper import FrozenNeck
 from boxseek.vision.maps import FeatureMaps
 from boxseek.vision.store import FeaturesMissing, FeatureStore
-from boxseek.vision.tokens import grid_for
 
 Weights = dict[str, Tensor]
 
@@ -63,8 +62,9 @@ def make_maps(
 
 def _store(config: Config, inputs: Inputs) -> FeatureStore:
     backbone = load_dinov2(inputs.backbone, config.backbone, torch.float32)
+    resizer = Resizer(config.backbone, backbone.stride)
     grids = {
-        inputs.keys[one.path]: grid_for((one.width, one.height), config.backbone, backbone.stride)
+        inputs.keys[one.path]: resizer.grid((one.width, one.height))
         for one in (*inputs.data.train, *inputs.data.held_out)
     }
     width = backbone.channels * len(config.backbone.layers)
@@ -106,9 +106,8 @@ def _apply(
     config = session.config
 
     def cells_of(role: NeckLearner, part: Sequence[str]) -> NDArray[np.float16]:
-        store, device = role.store, pick_device(config.cluster.device)
-        neck = FrozenNeck(weights, config.neck, device, store.dtype)
-        limit = CPU_IMAGES_AT_ONCE if device.type == "cpu" else len(part)
+        store, neck = role.store, FrozenNeck(weights, config.neck, role.store.target)
+        limit = CPU_IMAGES_AT_ONCE if store.target.is_cpu else len(part)
         maps = map_by_shape(
             lambda batch: neck(store.batch(batch)).cpu().numpy(), part, store.grids.get, limit
         )

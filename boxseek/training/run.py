@@ -1,6 +1,7 @@
 """A whole run, from labelled data to a scored model in its folder."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -37,8 +38,10 @@ def run_training(
     backbone = method.read_backbone(config)
     keys = {s.path: digest(s.path.read_bytes()) for s in (*data.train, *data.held_out)}
     inputs = Inputs(data, keys, backbone, digest(backbone))
+    run_id = uuid.uuid4().hex
     if folder.record.exists():
         before = folder.read_record()
+        run_id = before.get("id", run_id)
         if before["inputs_sha256"] != inputs.digest():
             raise RunError(
                 f"{folder.path}: was trained on other images, labels or backbone weights. Put "
@@ -47,7 +50,7 @@ def run_training(
         if before["status"] == "finished":
             reporter.note(f"{folder.path} has already finished.")
             return
-    checkpoint = Checkpoint.load(folder.checkpoint, _run_digest(config, inputs))
+    checkpoint = Checkpoint.load(folder.checkpoint, run_id)
     if not checkpoint.seconds:
         refuse_too_short(config, time.monotonic() - started)
     # A neck that has begun keeps the start that it had, since its schedule follows from that.
@@ -64,18 +67,11 @@ def run_training(
         reporter.note(f"Engine: {name}, {reason}. Metrics: {url}")
         if checkpoint.seconds:
             reporter.note(f"Resuming after {checkpoint.seconds:.0f} s of work.")
-        described = {"boxseek": VERSION, "engine": name, "metrics": url}
+        described = {"id": run_id, "boxseek": VERSION, "engine": name, "metrics": url}
         folder.begin(config, record | described | {"inputs_sha256": inputs.digest()})
         folder.rewind_log(checkpoint.logged)
         with session.stopping_cleanly(), _recording_outcome(session):
             save_results(session, inputs, method.train(session, inputs))
-
-
-def _run_digest(config: Config, inputs: Inputs) -> str:
-    """Only settings that differ from their defaults, so that a new setting doesn't change it."""
-    ignored: Any = {"cluster": True, "backbone": {"name"}}
-    settings = config.model_dump_json(exclude=ignored, exclude_defaults=True)
-    return digest(f"{inputs.digest()} {settings}".encode())
 
 
 @contextmanager

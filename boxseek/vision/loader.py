@@ -18,18 +18,25 @@ from boxseek.vision.neck_loss import Labels
 from boxseek.vision.store import FeatureStore
 from boxseek.vision.tokens import Tokens
 
+GROUPING_WINDOW = 256  # draws
+
 
 class TrainingSampler(Sampler[int]):
-    """Endless epochs, each shuffled once. `start` skips that many draws, for a resumed run."""
+    """Endless epochs, each shuffled once. `start` skips that many draws, for a resumed run.
 
-    def __init__(self, size: int, seed: int, start: int = 0) -> None:
-        self._size, self._seed, self._start = size, seed, start
+    Nearby draws are sorted by `groups`, so that most batches hold pictures of one shape.
+    """
+
+    def __init__(self, groups: Sequence[int], seed: int, start: int = 0) -> None:
+        self._groups, self._seed, self._start = np.array(groups), seed, start
 
     def __iter__(self) -> Iterator[int]:
-        first, skipped = divmod(self._start, self._size)
+        size = len(self._groups)
+        first, skipped = divmod(self._start, size)
         for epoch in itertools.count(first):
-            random = np.random.default_rng(derive_seed(self._seed, "order", epoch))
-            yield from random.permutation(self._size)[skipped:].tolist()
+            order = np.random.default_rng(derive_seed(self._seed, "order", epoch)).permutation(size)
+            order = order[np.lexsort((self._groups[order], np.arange(size) // GROUPING_WINDOW))]
+            yield from order[skipped:].tolist()
             skipped = 0
 
 
@@ -60,7 +67,8 @@ class NeckLoader:
         self._settings, self._seed, self._store = config.neck, config.seed, store
         self._keys, self._objects = keys, objects
         self._drawn = updates * config.neck.batch
-        self._order = iter(TrainingSampler(len(keys), config.seed, self._drawn))
+        heights = [store.grids[key].height for key in keys]
+        self._order = iter(TrainingSampler(heights, config.seed, self._drawn))
 
     def next_update(self, images_at_once: int) -> list[Draw]:
         images = list(itertools.islice(self._order, self._settings.batch))

@@ -98,14 +98,14 @@ class _Grouping(nn.Module):
         self.mix = nn.Linear(width + 4 * len(ATTENTION_REACH), width)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, grid = len(x), Grid(*x.shape[1:3])
+        batch, grid = x.shape[0], Grid(*x.shape[1:3])
         qkv = self.qkv(self.norm(x)).view(batch, grid.cells, 3, len(ATTENTION_REACH), -1)
         q, k, v = qkv.permute(2, 0, 3, 1, 4)
         centres = cell_centres(grid, x.device)
         offsets = centres[None] - centres[:, None]
         distance = offsets.square().sum(dim=-1).sqrt().to(q.dtype)
         penalty = torch.stack([reach * distance for reach in ATTENTION_REACH])
-        attention = ((q * q.shape[-1] ** -0.5) @ k.mT - penalty).softmax(dim=-1)
+        attention = ((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3) - penalty).softmax(dim=-1)
         layout = 8 * torch.cat([offsets, offsets.abs()], dim=-1).to(attention.dtype)
         gathered = [attention @ v, torch.einsum("bhnm,nmk->bhnk", attention, layout)]
         mixed: Tensor = self.mix(torch.cat(gathered, dim=-1).transpose(1, 2).flatten(2))

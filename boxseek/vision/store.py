@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from boxseek.common.errors import RunError
 from boxseek.common.windows import Grid
-from boxseek.compute.devices import pick_device, pick_dtype
+from boxseek.compute.target import Precision, Target
 from boxseek.config.schema import Config
 from boxseek.vision.backbones.weights import digest
 from boxseek.vision.cache import FeatureCache
+from boxseek.vision.int8_tokens import runs_in_int8
 from boxseek.vision.tokens import Tokens
 
 ENCODING_VERSION = 2  # raise it when the same settings would give other tokens
@@ -30,19 +31,24 @@ class FeatureStore:
     ) -> None:
         """`grids` has each image's key, which is the digest of its file. `width` is a token's."""
         self.grids, self.width = grids, width
-        self._config, self._backbone_sha256 = config, backbone_sha256
+        self._config, self.backbone_sha256 = config, backbone_sha256
 
     @cached_property
-    def dtype(self) -> torch.dtype:
-        """What every encoder computes in, whatever its own node would choose."""
-        cluster = self._config.cluster
-        return pick_dtype(pick_device(cluster.device), cluster.precision)
+    def target(self) -> Target:
+        return Target(self._config.cluster.device, self._config.cluster.precision)
+
+    @property
+    def precision(self) -> Precision:
+        """What every encoder must use, whatever its own node would choose. `auto` means int8."""
+        if runs_in_int8(self._config.backbone, self.backbone_sha256, self.target):
+            return "auto"
+        return "bf16" if self.target.dtype == torch.bfloat16 else "fp32"
 
     @property
     def name(self) -> str:
         """Stands for everything that the tokens depend on, but the image."""
-        settings = self._config.backbone.model_dump(exclude={"name"})
-        described = (ENCODING_VERSION, self._backbone_sha256, settings, self.dtype)
+        settings = self._config.backbone.model_dump(exclude={"name", "int8"})
+        described = (ENCODING_VERSION, self.backbone_sha256, settings, self.precision)
         return digest(repr(described).encode())[:16]
 
     @cached_property

@@ -1,17 +1,19 @@
 """From pictures to tokens: the backbone's features in int8, as they are cached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
-from boxseek.common.windows import Grid, Size, Window
+from boxseek.common.windows import Grid
+from boxseek.compute.target import Target
 from boxseek.config.schema import BackboneSettings
 from boxseek.vision.backbones.loading import load_dinov2
+from boxseek.vision.grids import Resizer
+from boxseek.vision.int8_tokens import Int8Tokeniser, runs_in_int8
 
 
 class Tokens(NamedTuple):
@@ -21,33 +23,34 @@ class Tokens(NamedTuple):
     grid: Grid
 
 
-def grid_for(picture: Size, settings: BackboneSettings, stride: int) -> Grid:
-    return Grid(settings.size // stride, settings.size // stride)
+def to_int8(tokens: Tensor) -> Tensor:
+    """Each token fills the range. Its scale is dropped, since the neck normalises it."""
+    return (tokens * (127 / tokens.abs().amax(dim=-1, keepdim=True))).round().to(torch.int8)
 
 
 class Tokeniser:
-    """`prepare` each picture, on any thread; then call it on a batch of one shape."""
+    """Pass each picture through `resizer`, on any thread; then call it on a batch of one shape."""
 
     def __init__(
         self,
-        checkpoint: bytes,
+        checkpoint: Callable[[], bytes],
+        backbone_sha256: str,
         settings: BackboneSettings,
-        device: torch.device,
-        dtype: torch.dtype,
+        target: Target,
     ) -> None:
-        self._backbone = load_dinov2(checkpoint, settings, dtype).to(device)
-        self._settings, self._device = settings, device
-
-    def prepare(self, picture: Image.Image, window: Window) -> NDArray[np.uint8]:
-        stride = self._backbone.stride
-        grid = grid_for(window.picture, self._settings, stride)
-        return window.resample(picture, (grid.width * stride, grid.height * stride))
+        self._device, self._int8 = target.device, None
+        if runs_in_int8(settings, backbone_sha256, target):
+            self._int8 = Int8Tokeniser(checkpoint, backbone_sha256, settings)
+            self.resizer = self._int8.resizer
+        else:
+            self._backbone = load_dinov2(checkpoint(), settings, target.dtype).to(target.device)
+            self.resizer = Resizer(settings, self._backbone.stride)
 
     @torch.inference_mode()
     def __call__(self, pixels: Sequence[NDArray[np.uint8]]) -> Tokens:
+        grid = self.resizer.grid_of(pixels[0])
+        if self._int8:
+            return Tokens(torch.from_numpy(np.stack([self._int8(one) for one in pixels])), grid)
         batch = torch.from_numpy(np.stack(pixels)).to(self._device, non_blocking=True)
         summary, cells = self._backbone(batch)
-        tokens = torch.cat([summary[:, None], cells.flatten(1, 2)], dim=1).float()
-        # Each token fills the int8 range. Its scale is dropped, since the neck normalises it.
-        tokens.mul_(127 / tokens.abs().amax(dim=-1, keepdim=True)).round_()
-        return Tokens(tokens.to(torch.int8), Grid(*cells.shape[1:3]))
+        return Tokens(to_int8(torch.cat([summary[:, None], cells.flatten(1, 2)], 1).float()), grid)

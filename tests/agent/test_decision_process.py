@@ -4,16 +4,10 @@ import torch
 import torch.nn.functional as F
 
 from boxseek.config.schema import AgentSettings
-from boxseek.methods.agent.actions import (
-    ACTION_NAMES,
-    TRIGGER,
-    Moves,
-    empty_history,
-    one_hot_history,
-    remember,
-)
+from boxseek.methods.agent.actions import ACTION_NAMES, TRIGGER
 from boxseek.methods.agent.environment import State
 from boxseek.methods.agent.losses import td_loss
+from boxseek.methods.agent.moves import Moves, empty_history, one_hot_history, remember
 from boxseek.methods.agent.observer import MapObserver, lattice_width
 from boxseek.methods.agent.rewards import action_rewards, choose_targets, guided_actions
 from boxseek.vision.maps import FeatureMaps

@@ -7,7 +7,8 @@ from boxseek.common.boxes import iou
 from boxseek.config.presets import build_config
 from boxseek.config.schema import RolloutSettings, SearchSettings
 from boxseek.data.objects import Objects
-from boxseek.methods.agent.actions import NO_ACTION, TRIGGER, Moves
+from boxseek.methods.agent.actions import NO_ACTION, TRIGGER
+from boxseek.methods.agent.moves import Moves
 from boxseek.methods.agent.seeds import Seeds, find_seeds
 from boxseek.methods.agent.starts import Starts
 from boxseek.replay.messages import ChunkId, Weights

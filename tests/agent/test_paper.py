@@ -10,7 +10,8 @@ import boxseek
 from boxseek.actors.rollout import RolloutActor
 from boxseek.config.presets import build_config
 from boxseek.methods.agent.actions import TRIGGER
-from boxseek.methods.agent.builder import Agent, AgentBuilder
+from boxseek.methods.agent.agent import Agent
+from boxseek.methods.agent.builder import AgentBuilder
 from boxseek.methods.agent.environment import CORNERS, WHOLE_IMAGE, State
 from boxseek.methods.agent.ranking import proposal_order
 from boxseek.methods.paper.builder import CropBuilder, PaperBuilder

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -129,6 +130,7 @@ def test_a_stopped_predict_leaves_valid_results(tiny_run, shapes, tmp_path, stop
         stdout=subprocess.PIPE,
         text=True,
         pipesize=4096,
+        env=os.environ | {"PYTHONUNBUFFERED": "1"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         first = process.stdout.readline()

@@ -10,7 +10,7 @@ import boxseek
 from boxseek.common.boxes import pairwise_iou
 from boxseek.common.errors import DataError, ModelError
 from boxseek.data.synthetic import write_shapes
-from boxseek.methods.agent.actions import Moves
+from boxseek.methods.agent.moves import Moves
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,8 @@ def images_with(side, count):
 
 
 @pytest.mark.parametrize(
-    ("side", "count", "size"), [(50, 20, 560), (150, 20, 448), (50, 3, 448), (50, 5000, 448)]
+    ("side", "count", "size"),
+    [(50, 20, 560), (150, 20, 448), (200, 20, 364), (50, 3, 364), (50, 5000, 364)],
 )
 def test_a_class_of_small_objects_gets_a_closer_look(side, count, size):
     assert data_defaults.size_for(images_with(side, count)) == size
@@ -32,9 +33,8 @@ def test_the_size_is_chosen_once_and_only_if_it_is_unset(
 
     brief = tiny_settings | {"neck.updates": 1, "learner.updates": 1}
     unset = {key: value for key, value in brief.items() if key != "backbone.size"}
-    monkeypatch.setattr(data_defaults, "SMALL_SIDE", 1)
-    monkeypatch.setattr(data_defaults, "CLOSER_SIZE", 70)
+    monkeypatch.setattr(data_defaults, "LARGER_SIZES", {70: 1})
     assert size_of("chosen", unset) == 70
     assert size_of("set", brief) == brief["backbone.size"]
-    monkeypatch.setattr(data_defaults, "CLOSER_SIZE", 84)
+    monkeypatch.setattr(data_defaults, "LARGER_SIZES", {84: 1})
     assert size_of("chosen", unset) == 70

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from boxseek.methods.agent.agent import build_network
 
 import boxseek
 from boxseek.actors.rollout import RolloutActor
@@ -37,15 +36,15 @@ def restarts(run):
 def test_new_weights_change_every_actors_output(cluster, redis_server):
     from boxseek.cluster.ray_engine import RayEngine, joined_cluster
 
-    config, (scenes, objects) = build_config(overrides=TINY), small_world()
+    builder, maps, objects = small_world(build_config(overrides=TINY))
     transport = RedisTransport(redis_server.url, "weights", backlog=2)
     with joined_cluster(cluster.address):
         engine = RayEngine(transport)
-        arguments = [(config, scenes, objects, transport, ChunkId(i, 0, 0)) for i in range(2)]
+        arguments = [(builder, maps, objects, transport, ChunkId(i, 0, 0)) for i in range(2)]
         actors = [engine.start(RolloutActor, each, Resources(0.5)) for each in arguments]
 
         def actions(version, favourite):
-            network = build_network(config, scenes.classes)
+            network = builder.make_network()
             network.shared_head.bias.data[favourite] = 100
             transport.publish(Weights(version, 0.0, network.state_dict()))
             assert all(actor.call(RolloutActor.refresh).result() for actor in actors)

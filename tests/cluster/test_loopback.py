@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from boxseek.config.schema import BackboneSettings
+from boxseek.vision.backbones.weights import read_checkpoint
 from tests.support import BOXSEEK, set_flags
 
 
@@ -17,8 +19,15 @@ def can_trace():
     return subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode == 0
 
 
-@pytest.mark.skipif(not can_trace(), reason="needs strace, Redis and network namespaces")
+pytestmark = pytest.mark.skipif(
+    not can_trace(), reason="needs strace, Redis and network namespaces"
+)
+
+
 def test_nothing_connects_or_listens_past_loopback(tmp_path, shapes, tiny_settings):
+    """With the real backbone, so that the encoders and the report trace and run OpenVINO graphs."""
+    read_checkpoint(name := BackboneSettings().name)  # downloaded while there is a network
+    settings = tiny_settings | {"backbone.name": name, "backbone.size": 56, "neck.updates": 5}
     trace = tmp_path / "trace"
     alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     traced = [
@@ -34,7 +43,7 @@ def test_nothing_connects_or_listens_past_loopback(tmp_path, shapes, tiny_settin
     train = [*BOXSEEK, "train", shapes, "--out", tmp_path / "run", "--engine", "ray"]
     scratch = tmp_path / ("too-long-for-a-socket-" * 5)
     scratch.mkdir()
-    command, variables = [*alone, *traced, *train, *set_flags(tiny_settings)], {"TMPDIR": scratch}
+    command, variables = [*alone, *traced, *train, *set_flags(settings)], {"TMPDIR": scratch}
     done = subprocess.run(command, capture_output=True, env=os.environ | variables)
     assert done.returncode == 0, done.stderr.decode()
     assert list(scratch.glob("boxseek-*")) == []

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+import boxseek
 from boxseek import BoxseekError
-from boxseek.compute.devices import pick_device, pick_dtype, usable_gpus
+from boxseek.compute.devices import pick_device, usable_gpus
 from boxseek.config.presets import build_config
 
 
@@ -66,4 +67,4 @@ def test_an_unknown_device_is_refused(name):
 
 def test_an_unknown_precision_is_refused():
     with pytest.raises(BoxseekError, match="no precision 'fp16'"):
-        pick_dtype(torch.device("cpu"), "fp16")
+        boxseek.Detector.load(precision="fp16")

@@ -7,7 +7,7 @@ import torch
 import boxseek
 from boxseek.actors.rollout import RolloutActor
 from boxseek.common.boxes import pairwise_iou
-from boxseek.methods.agent.actions import Moves
+from boxseek.methods.agent.moves import Moves
 from boxseek.methods.agent.rewards import action_rewards
 from boxseek.replay.messages import ChunkId, Weights
 from boxseek.replay.transport import MemoryTransport

@@ -5,7 +5,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import boxseek
-from boxseek.api import detector as detector_module
 from boxseek.common.boxes import pairwise_iou
 from boxseek.common.errors import DataError
 from tests.cuda.roles import config_on, learn, roles
@@ -47,16 +46,13 @@ def test_stepping_and_updating_read_no_value_back():
     assert waits.seen == []
 
 
-def test_prediction_in_batches_keeps_order_and_passes_over_a_bad_file(
-    tiny_run, shapes, tmp_path, monkeypatch
-):
+def test_prediction_in_batches_keeps_order_and_passes_over_a_bad_file(tiny_run, shapes, tmp_path):
     (tmp_path / "bad.jpg").write_text("not a picture")
     files = [sample.path for sample in boxseek.load_dataset(shapes, "val")][:7]
     detector = boxseek.Detector.load(tiny_run, device="cpu", precision="fp32")
     expected = detector.predict(files, 0.05)
 
-    monkeypatch.setattr(detector_module, "GPU_BATCH", 3)
-    detector.device = torch.device("cuda")  # which picks the batched path, and moves no weights
+    detector._batch = 3  # as on a GPU
     outcomes = list(detector.stream([*files[:4], tmp_path / "bad.jpg", *files[4:]], 0.05))
 
     assert isinstance(outcomes.pop(4), DataError)

@@ -33,6 +33,6 @@ def test_exact_and_resized_copies_are_named(tiny_run, mixed, capsys):
 
 def test_a_model_without_fingerprints_knows_exact_copies(tiny_run, mixed, tmp_path):
     model = StoredModel.load(tiny_run)
-    del model.parts["data"]["thumbnails"], model.parts["data"]["layouts"]
+    del model.arrays["data"]["thumbnails"], model.arrays["data"]["layouts"]
     model.save(tmp_path / "model")
     assert boxseek.evaluate(mixed, split="all", model=tmp_path / "model").trained_on == 1

@@ -13,6 +13,10 @@ import pytest
 from safetensors.numpy import load_file
 
 import boxseek
+from boxseek.data.duplicates import file_digest
+from boxseek.data.loading import load_for_training
+from boxseek.runs.model import StoredModel
+from boxseek.training.inputs import Inputs
 from tests.support import logged
 
 HERE = Path(__file__).parent
@@ -66,3 +70,27 @@ def test_a_finished_run_is_reported_on_and_left_as_it_is(tmp_path):
     result = boxseek.train(HERE / "data", run, resume=True, quiet=True)
     assert result.map == pytest.approx(0.4006, abs=1e-4)
     assert (run / "report.html").exists()
+
+
+def test_their_pictures_stay_square_and_their_backbone_in_floats(tmp_path):
+    run = copy_of("in-agent", tmp_path)
+    boxseek.train(
+        HERE / "data", run, preset="default", config=run / "config.toml", resume=True, quiet=True
+    )
+    for model in (run, HERE / "models" / "default"):
+        backbone = StoredModel.load(model).card.config.backbone
+        assert not backbone.keep_aspect and not backbone.int8
+
+
+def test_a_run_with_a_copy_across_its_splits_keeps_the_split_that_it_had(tmp_path):
+    """0.3.0 looked for no copies, and its run.json says nothing of them."""
+    data, run = shutil.copytree(HERE / "data", tmp_path / "data"), copy_of("in-neck", tmp_path)
+    for name in ("JPEGImages/{}_000000.jpg", "Annotations/{}_000000.xml"):
+        shutil.copy(data / name.format("train"), data / name.format("val"))
+    as_before = load_for_training([data], separate_copies=False)
+    assert len(as_before.held_out) == len(load_for_training([data]).held_out) + 1
+    keys = {s.path: file_digest(s.path) for s in (*as_before.train, *as_before.held_out)}
+    inputs = Inputs(as_before, keys, b"", file_digest(HERE / "vit/model.safetensors"))
+    record = json.loads((run / "run.json").read_text()) | {"inputs_sha256": inputs.digest()}
+    (run / "run.json").write_text(json.dumps(record))
+    assert boxseek.train(data, run, resume=True, quiet=True).images == 4

@@ -10,10 +10,8 @@ from torch import Tensor, nn
 from boxseek.config.schema import Config
 from boxseek.data.objects import Objects
 from boxseek.methods.agent.actions import ACTIONS
-from boxseek.methods.agent.environment import State
 from boxseek.methods.agent.network import Judgement, QNetwork
 from boxseek.methods.agent.observer import MapObserver, Observer, lattice_width
-from boxseek.methods.agent.search import Attended, Policy, greedy, search
 from boxseek.methods.agent.seeds import Seeds, find_seeds
 from boxseek.vision.maps import Rows
 from boxseek.vision.neck import Heads
@@ -93,27 +91,3 @@ class AgentBuilder:
         heads = Heads(self.config.neck.channels, self.classes)
         heads.load_state_dict(self._head_weights)
         return heads.requires_grad_(False).to(device)
-
-
-class Agent:
-    """Searches with fixed weights."""
-
-    def __init__(
-        self, builder: AgentBuilder, parts: Parts, device: torch.device, dtype: torch.dtype
-    ) -> None:
-        self.builder, self.observer = builder, builder.make_observer(device, dtype)
-        self._seeder = builder.make_seeder(device)
-        self._judge = builder.make_judge(parts, device, dtype)
-
-    @torch.inference_mode()
-    def attend(
-        self, images: Any, policy: Policy = greedy, seeds: Seeds | None = None
-    ) -> list[Attended]:
-        """What it looked at in each image. `images` is what `Images.to` gives."""
-        observer, builder = self.observer.on(images), self.builder
-
-        def judge(state: State) -> Judgement:
-            return self._judge(observer(observer.look(state)), state.class_id)
-
-        seeds = seeds or self._seeder(images)
-        return search(judge, seeds, builder.config, policy, restarts=builder.restarts).by_image()

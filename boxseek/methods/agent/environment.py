@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from boxseek.config.schema import AgentSettings
-from boxseek.methods.agent.actions import NO_ACTION, TRIGGER, Moves, empty_history, remember
+from boxseek.methods.agent.actions import NO_ACTION, TRIGGER
+from boxseek.methods.agent.moves import Moves, empty_history, remember
 
 WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
 CORNERS = ((0, 0, 0.75, 0.75), (0.25, 0, 1, 0.75), (0, 0.25, 0.75, 1), (0.25, 0.25, 1, 1))
@@ -24,8 +25,9 @@ class State(NamedTuple):
 
     @classmethod
     def begin(cls, image: Tensor, class_id: Tensor, box: Tensor, settings: AgentSettings) -> Self:
-        history = empty_history(len(box), settings.history, box.device)
-        marks, glimpse = box.new_zeros(len(box), settings.marks, 4), box.new_zeros(len(box), 0)
+        count = box.shape[0]  # a trace would hold len() constant
+        history = empty_history(count, settings.history, box.device)
+        marks, glimpse = box.new_zeros(count, settings.marks, 4), box.new_zeros(count, 0)
         return cls(image, class_id, box, history, marks, glimpse)
 
     def rows(self, chosen: Tensor) -> Self:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from boxseek.common.boxes import area
 from boxseek.config.schema import Config
-from boxseek.methods.agent.actions import Moves, remember
 from boxseek.methods.agent.environment import BoxEnv, Clock, State
+from boxseek.methods.agent.moves import Moves, remember
 from boxseek.methods.agent.rewards import (
     TRIGGER_REWARD,
     action_rewards,

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -54,12 +53,6 @@ class QNetwork(nn.Module):
         for layer, norm in zip(self.layers, self.norms, strict=False):
             x = x + layer(F.relu(norm(x)))
         x = F.relu(self.norms[-1](x))
-        own = self.class_heads(x).view(len(x), -1, sum(_WIDTHS))
+        own = self.class_heads(x).unflatten(1, (-1, sum(_WIDTHS)))
         own = own.gather(1, class_id[:, None, None].expand(-1, 1, sum(_WIDTHS)))[:, 0]
         return Outputs(*(self.shared_head(x).float() + own).split(list(_WIDTHS), dim=1))
-
-
-def padded_rows(rows: Tensor) -> Tensor:
-    """Repeat the last row up to one of a few lengths: a CPU compiles kernels anew for each."""
-    unit = max(16, 2 ** (len(rows).bit_length() - 3))
-    return torch.cat([rows, rows[-1:].expand(-len(rows) % unit)])

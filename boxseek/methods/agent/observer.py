@@ -9,8 +9,8 @@ from torch import Tensor
 
 from boxseek.common.boxes import iou
 from boxseek.config.schema import AgentSettings
-from boxseek.methods.agent.actions import one_hot_history
 from boxseek.methods.agent.environment import State
+from boxseek.methods.agent.moves import one_hot_history
 from boxseek.vision.maps import MapTensors
 
 MARGIN = 0.2  # how far outside the box the outermost points lie, as a share of its side
@@ -80,7 +80,7 @@ class MapObserver:
 
     def _sample(self, image: Tensor, box: Tensor) -> Tensor:
         """Bilinear samples, zero outside the image: [B, lattice², channels]."""
-        cells, count = self._maps.cells, len(box)
+        cells, count = self._maps.cells, box.shape[0]
         grid = self._maps.grids[image].T.flip(0)[:, None]  # [width or height, 1, B]
         # The batch is the last axis until the end, because short inner loops are slow on a CPU.
         low, high = box.T.contiguous().view(2, 2, 1, count)
@@ -93,5 +93,9 @@ class MapObserver:
         rows = (self._maps.starts[image] + y * grid[0])[:, None, :, None] + x[None, :, None]
         weights = (shares[1, :, None, :, None] * shares[0, None, :, None]).to(cells.dtype)
         rows, weights = (part.view(-1, count).T.reshape(-1, 4) for part in (rows, weights))
-        points = F.embedding_bag(rows, cells, per_sample_weights=weights, mode="sum")
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            # OpenVINO's embedding bags take fixed shapes only.
+            points = (weights[:, None] @ cells[rows])[:, 0]
+        else:
+            points = F.embedding_bag(rows, cells, per_sample_weights=weights, mode="sum")
         return points.view(count, -1, points.shape[1])

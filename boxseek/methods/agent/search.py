@@ -1,19 +1,16 @@
-"""Lets a trained agent search from every seed at once."""
+"""Searches from every seed at once. The loop takes tensors and NumPy arrays alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from boxseek.config.schema import Config
-from boxseek.methods.agent.environment import BoxEnv, Clock, State
-from boxseek.methods.agent.network import Judgement, padded_rows
-from boxseek.methods.agent.seeds import Seeds
 
-Policy = Callable[[Tensor], Tensor]
+Columns = Sequence[Any]  # arrays with a row for each search
+STATE_COLUMNS = 8  # those of a `State`, and then those of its `Clock`
 
 
 class Attended(NamedTuple):
@@ -36,37 +33,37 @@ class Attended(NamedTuple):
         return [Attended(*(column[part] for column in columns)) for part in rows]
 
 
-def greedy(q: Tensor) -> Tensor:
-    return q.argmax(dim=1)
-
-
 def search(
-    judge: Callable[[State], Judgement],
-    seeds: Seeds,
-    config: Config,
-    policy: Policy = greedy,
-    *,
-    restarts: bool = False,
+    step: Callable[..., Columns], start: Columns, config: Config, xp: ModuleType, *, restarts: bool
 ) -> Attended:
-    """Search once from each seed or, with `restarts`, over and over for `search.steps`."""
-    env = BoxEnv(config.agent, seeds.box.device)
-    state = State.begin(seeds.image, seeds.class_id, seeds.box, config.agent)
-    seed = torch.arange(len(seeds.box), device=seeds.box.device)
-    clock, steps = Clock.begin(state), []
-    for _ in range(config.search.steps):
-        padded = judge(state.rows(padded_rows(torch.arange(len(seed), device=seed.device))))
-        judged = [part[: len(seed)] for part in padded if part is not None]
-        action = policy(judged[0])
-        steps.append((seed, clock.restarts, state.box, action, *judged))
-        state, clock = env.step(state, clock, action)
-        if not restarts:
-            going = clock.age.nonzero()[:, 0]
-            if not len(going):
-                break
-            seed, state, clock = seed[going], state.rows(going), Clock(*(c[going] for c in clock))
+    """Search once from each seed or, with `restarts`, over and over for `search.steps`.
 
-    order = torch.cat([step[0] for step in steps]).argsort(stable=True)
-    seed, attempt, *columns = (torch.cat(column)[order] for column in zip(*steps, strict=True))
-    number = seed * config.search.steps + attempt
-    from_seed = (seeds.image[seed], number, seeds.class_id[seed], seeds.evidence[seed])
-    return Attended(*(column.cpu().numpy() for column in (*from_seed, *columns)))
+    `start` has each seed's evidence, and then its state. `step` takes a state, and returns the
+    next one followed by `Attended`'s columns from the action on. `xp` is torch or numpy.
+    """
+    evidence, *state = start
+    image, class_id = state[:2]
+    seed, steps = xp.arange(len(image), device=image.device), []
+    rows = seed
+    for _ in range(config.search.steps):
+        padded = padded_rows(rows, xp)
+        state = [column[padded] for column in state]
+        box, attempt = state[2][: len(seed)], state[-1][: len(seed)]
+        stepped = [column[: len(seed)] for column in step(*state)]
+        state = stepped[:STATE_COLUMNS]
+        steps.append((seed, attempt, box, *stepped[STATE_COLUMNS:]))
+        [rows] = xp.where((state[-2] > 0) | restarts)  # a search that has ended has an age of 0
+        if not len(seed := seed[rows]):
+            break
+
+    seed, attempt, *columns = (xp.concatenate(column) for column in zip(*steps, strict=True))
+    number, order = seed * config.search.steps + attempt, xp.argsort(seed, stable=True)
+    columns = [image[seed], number, class_id[seed], evidence[seed], *columns]
+    on_host: list[Any] = [np.asarray(xp.asarray(one[order], device="cpu")) for one in columns]
+    return Attended(*on_host)
+
+
+def padded_rows(rows: Any, xp: ModuleType) -> Any:
+    """Repeat the last row up to one of a few lengths: a CPU compiles kernels anew for each."""
+    unit = max(16, 2 ** (len(rows).bit_length() - 3))
+    return xp.concatenate([rows, xp.tile(rows[-1:], (-len(rows) % unit,))])

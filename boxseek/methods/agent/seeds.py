@@ -25,19 +25,20 @@ def find_seeds(maps: MapTensors, heads: Heads, settings: SearchSettings) -> Seed
     The grid has three squares on every cell's centre, of 1/2, 1/8 and 1/32 of the image. Finding
     the object's place, size and shape from there is left to the agent.
     """
-    parts = [_seeds(*batch, heads, settings) for batch in maps.batches(64)]
+    parts = [seeds_of_batch(*batch, heads, settings) for batch in maps.batches(64)]
     seeds = Seeds(*(torch.cat(column) for column in zip(*parts, strict=True)))
     order = seeds.image.argsort(stable=True)
     return Seeds(*(column[order] for column in seeds))
 
 
-def _seeds(images: Tensor, maps: Tensor, heads: Heads, settings: SearchSettings) -> Seeds:
+def seeds_of_batch(images: Tensor, maps: Tensor, heads: Heads, settings: SearchSettings) -> Seeds:
+    """images: [B] indices; maps: [B, height, width, channels]."""
     evidence = heads.evidence(maps.float()).sigmoid()  # [B, height, width, classes]
     best_nearby = F.max_pool2d(evidence.permute(0, 3, 1, 2), 3, 1, 1).permute(0, 2, 3, 1)
     peaks = (evidence * (evidence >= settings.peak_share * best_nearby)).flatten(1)
-    strength, place = peaks.topk(min(settings.most_seeds, peaks.shape[1]))
-    chosen = strength >= settings.least_evidence
-    chosen[:, 0] = True  # the best guess, however weak, so that every image is looked at
+    strength, place = F.pad(peaks, (0, settings.most_seeds), value=-1).topk(settings.most_seeds)
+    is_best = torch.arange(settings.most_seeds, device=maps.device) == 0
+    chosen = (strength >= settings.least_evidence) | is_best  # so that every image is looked at
     image, rank = chosen.nonzero(as_tuple=True)
 
     classes = evidence.shape[-1]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.schema import AgentSettings
-from boxseek.methods.agent.actions import one_hot_history
 from boxseek.methods.agent.environment import State
+from boxseek.methods.agent.moves import one_hot_history
 from boxseek.vision.backbones.base import PIXEL_MEAN, Backbone
 
 CONTEXT = 16 / (224 - 2 * 16)  # each side gains 16 pixels of the 224

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from boxseek.config.schema import AgentSettings
 from boxseek.methods.agent.actions import ACTIONS, TRIGGER
-from boxseek.methods.agent.network import Judgement, padded_rows
+from boxseek.methods.agent.network import Judgement
+from boxseek.methods.agent.search import padded_rows
 
 SVM_SHARPNESS = 6  # turns a margin into a logit; any positive value ranks alike
 
@@ -43,7 +44,7 @@ class SeparateNetworks(nn.Module):
         by_class = class_id.argsort(stable=True).split(class_id.bincount().tolist())
         for network, rows in zip(self.networks, by_class, strict=False):
             if len(rows):
-                q[rows] = network(observations[padded_rows(rows)])[: len(rows)].float()
+                q[rows] = network(observations[padded_rows(rows, torch)])[: len(rows)].float()
         return QValues(q)
 
 

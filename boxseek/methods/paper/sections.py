@@ -6,16 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from boxseek.evaluation.diagnosis import MISSES
+from boxseek.methods.agent.agent import TorchSearcher
 from boxseek.methods.agent.detection import AgentPipeline
-from boxseek.methods.agent.sections import images_to_trace
 from boxseek.report.findings import Findings
-from boxseek.report.page import write_report
+from boxseek.report.page import MAX_TRACED, write_report
 from boxseek.report.section import Section
 from boxseek.report.tracing import Detect, Traced
 
+TRACING_SECONDS = 48
+
 
 def report(run: Path, pipeline: AgentPipeline, detect: Detect) -> Path:
-    return write_report(run, detect, images=images_to_trace(pipeline), comparison=paper_section)
+    assert isinstance(pipeline.searcher, TorchSearcher)
+    images = min(max(2, pipeline.searcher.agent.builder.images_within(TRACING_SECONDS)), MAX_TRACED)
+    return write_report(run, detect, images=images, comparison=paper_section)
 
 
 def paper_section(findings: Findings, traced: Sequence[Traced]) -> Section:

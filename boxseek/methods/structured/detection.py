@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
 
 from boxseek.common.detections import Detections
 from boxseek.common.windows import Window
+from boxseek.compute.target import Target
 from boxseek.methods.structured.corpus import Corpus, DenseCorpus, WordCorpus
 from boxseek.methods.structured.model import StructuredModel
 from boxseek.methods.structured.words import LONGEST_SIDE, assign_words, describe
@@ -25,10 +25,7 @@ class StructuredPipeline:
     def __init__(self, model: StoredModel, mapper: Mapper | None) -> None:
         self._settings, self._mapper = model.card.config.structured, mapper
         self.size = model.card.config.backbone.size if mapper else LONGEST_SIDE
-        self._arrays = {
-            part: {name: value.numpy() for name, value in tensors.items()}
-            for part, tensors in model.parts.items()
-        }
+        self._arrays = model.arrays
         self.model = StructuredModel.from_arrays(self._arrays["svm"])
         self.binary_weights = self._arrays.get("binary", {})  # by class id, for the report
 
@@ -54,7 +51,7 @@ class StructuredPipeline:
 
 
 def load_pipeline(
-    model: StoredModel, device: torch.device, dtype: torch.dtype, backbone: str | Path | None
+    model: StoredModel, target: Target, backbone: str | Path | None
 ) -> StructuredPipeline:
-    mapper = Mapper(model, device, dtype, backbone) if model.card.config.uses_neck else None
+    mapper = Mapper(model, target, backbone) if model.card.config.uses_neck else None
     return StructuredPipeline(model, mapper)
