@@ -25,7 +25,8 @@ class Tokens(NamedTuple):
 
 def to_int8(tokens: Tensor) -> Tensor:
     """Each token fills the range. Its scale is dropped, since the neck normalises it."""
-    return (tokens * (127 / tokens.abs().amax(dim=-1, keepdim=True))).round().to(torch.int8)
+    scaled = tokens * (127 / tokens.abs().amax(dim=-1, keepdim=True))
+    return scaled.round().clamp(-127, 127).to(torch.int8)  # in bf16, the largest can round to 128
 
 
 class Tokeniser:
