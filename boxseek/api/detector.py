@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from boxseek.api.pictures import Picture, open_picture
 from boxseek.common.detections import Detections
+from boxseek.common.environment import environment, patient_threads
 from boxseek.common.errors import ConfigError, DataError, DeviceError, ModelError
 from boxseek.common.windows import Window
 from boxseek.compute.batching import batches_by_shape
@@ -60,9 +61,9 @@ class Detector:
         """
         path = PACKAGED_MODEL if model is None else Path(model)
         stored, target = StoredModel.load(path), Target(str(device), precision)
-        batch = 1 if target.is_cpu else GPU_BATCH
         try:
-            pipeline = method_for(stored.card.config).load_pipeline(stored, target, backbone)
+            with environment(patient_threads()):  # this may be where torch is first imported
+                pipeline = method_for(stored.card.config).load_pipeline(stored, target, backbone)
         except (RuntimeError, KeyError) as error:
             import torch
 
@@ -73,7 +74,7 @@ class Detector:
                     "or pass --device cpu."
                 ) from error
             raise ModelError(f"{path}: the weights don't fit model.json ({reason}).") from error
-        return cls(pipeline, stored.card, batch)
+        return cls(pipeline, stored.card, 1 if target.is_cpu else GPU_BATCH)
 
     @overload
     def predict(

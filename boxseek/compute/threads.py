@@ -1,6 +1,7 @@
 """Using every core with one item on each, which scales better than splitting each operation."""
 
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -45,8 +46,10 @@ def map_on_cores(
     function: Callable[[Item], T], items: Iterable[Item], ahead: int = 0
 ) -> Iterator[T]:
     """`map` on a thread for each core, at most a few items, plus `ahead`, in advance."""
-    threads = core_count()
-    if threads == 1 or in_pool():
+    threads, rest = core_count(), iter(items)
+    first = list(itertools.islice(rest, min(threads, 2)))
+    items = itertools.chain(first, rest)
+    if len(first) < 2 or in_pool():  # a lone item may use every core itself
         yield from map(function, items)
         return
     pending = deque[Future[T]]()
