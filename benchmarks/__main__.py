@@ -1,4 +1,4 @@
-"""Every comparison of speed in one run: python -m benchmarks VOC2007 YOLO [--fast RUN]"""
+"""Every comparison of speed in one run: python -m benchmarks VOC2007 YOLO [--model RUN]..."""
 
 from benchmarks import prediction, replay, roles
 

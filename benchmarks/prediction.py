@@ -1,8 +1,9 @@
 """File to boxes, and accuracy, beside YOLO11n.
 
-python -m benchmarks.prediction VOC2007 YOLO [--fast RUN] [--count 200] [--accuracy]
+python -m benchmarks.prediction VOC2007 YOLO [--model RUN]... [--count 200] [--accuracy]
 
-YOLO is the folder of the peer's OpenVINO model. Times are on VOC's test pictures.
+YOLO is the folder of the peer's OpenVINO model. Times are on VOC's test pictures. With no
+--model, it is the packaged one.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from benchmarks.common import median_seconds, show, wall_seconds
 from benchmarks.yolo import Yolo
 from boxseek.data.dataset import Dataset
 from boxseek.evaluation.result import Result
+from boxseek.runs.model import PACKAGED_MODEL
 
 FEW = 20  # pictures that are timed one by one
 
@@ -57,7 +59,7 @@ def row(name: str, ours: float, theirs: float) -> None:
     )
 
 
-def compare_speed(model: Path | None, yolo: Path, pictures: dict[str, list[Path]]) -> None:
+def compare_speed(model: Path, yolo: Path, pictures: dict[str, list[Path]]) -> None:
     cores = torch.get_num_threads()
     torch.set_num_threads(1)
     detectors = boxseek.Detector.load(model, device="cpu").predict, Yolo(yolo)
@@ -72,14 +74,7 @@ def compare_speed(model: Path | None, yolo: Path, pictures: dict[str, list[Path]
 
     torch.set_num_threads(cores)
     detectors = boxseek.Detector.load(model, device="cpu").predict, Yolo(yolo, cores).predict
-    ours = (
-        "-m",
-        "boxseek",
-        "predict",
-        "--json",
-        "--device=cpu",
-        *(("--model", model) if model else ()),
-    )
+    ours = ("-m", "boxseek", "predict", "--json", "--device=cpu", "--model", model)
     commands = ours, ("-m", "benchmarks.yolo", yolo)
     for kind in ("500 px", "12 MP"):
         files = pictures[kind]
@@ -106,16 +101,16 @@ def score_yolo(yolo: Path, dataset: Dataset) -> Result:
     return Result.of(dataset, [one[one.class_id >= 0] for one in renamed])
 
 
-def main(voc: Path, yolo: Path, fast: Path | None, count: int, accuracy: bool) -> None:
+def main(voc: Path, yolo: Path, models: list[Path] | None, count: int, accuracy: bool) -> None:
     dataset = boxseek.load_dataset(voc, "test")
     show("boxseek --help", median_seconds(lambda: wall_seconds("-m", "boxseek", "--help")), "s")
     with tempfile.TemporaryDirectory() as folder:
         pictures = make_pictures(dataset, Path(folder), count)
-        for preset, model in ({"default": None} | ({"fast": fast} if fast else {})).items():
-            print(f"\n{preset}")
+        for model in models or [PACKAGED_MODEL]:
+            print(f"\n{model}")
             compare_speed(model, yolo, pictures)
             if accuracy:
-                show_accuracy(preset, boxseek.evaluate(voc, model=model, quiet=True))
+                show_accuracy(model.name, boxseek.evaluate(voc, model=model, quiet=True))
     if accuracy:
         show_accuracy("YOLO11n, trained on COCO,", score_yolo(yolo, dataset))
 
@@ -124,7 +119,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("voc", type=Path)
     parser.add_argument("yolo", type=Path)
-    parser.add_argument("--fast", type=Path, help="a run of the fast preset")
+    parser.add_argument("--model", dest="models", type=Path, action="append")
     parser.add_argument("--count", type=int, default=200, help="pictures in the timed folder")
     parser.add_argument("--accuracy", action="store_true", help="also score all on the test split")
     return parser.parse_args()
