@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseek.common.errors import DataError
+from boxseek.common.files import digest
 from boxseek.common.images import read_image
 from boxseek.common.windows import Window
 from boxseek.compute.batching import map_by_shape
 from boxseek.compute.target import Precision, Target
 from boxseek.compute.threads import map_on_cores
 from boxseek.config.schema import Config
-from boxseek.vision.backbones.weights import digest
 from boxseek.vision.tokens import Tokeniser
 
 

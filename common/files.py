@@ -1,5 +1,6 @@
 """Writing files so that a reader sees the old contents or the new, never a part."""
 
+import hashlib
 import os
 import tempfile
 import uuid
@@ -35,3 +36,12 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -14,11 +14,12 @@ import torch
 from PIL import Image, ImageOps
 from safetensors.torch import load, save_file
 
+from boxseek.common.files import digest
 from boxseek.common.windows import Window
 from boxseek.config.schema import BackboneSettings
 from boxseek.vision.backbones.int8 import measure_ranges
 from boxseek.vision.backbones.loading import load_dinov2
-from boxseek.vision.backbones.weights import digest, read_checkpoint
+from boxseek.vision.backbones.weights import read_checkpoint
 from boxseek.vision.grids import Resizer
 from boxseek.vision.int8_tokens import ranges_file
 

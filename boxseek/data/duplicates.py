@@ -1,12 +1,12 @@
 """Which images of a data set are one picture, and must stay on one side of a split."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from boxseek.common.files import file_digest
 from boxseek.data.dataset import Dataset
 from boxseek.data.fingerprints import FingerprintIndex, Fingerprints, labelled_alike
 
@@ -42,11 +42,6 @@ def copies_of(originals: set[Path], groups: Iterable[Group]) -> dict[Path, Path]
         for path in group
         if path not in originals
     }
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _same_bytes(dataset: Dataset) -> Iterator[Group]:

@@ -1,6 +1,5 @@
 """Writing into a user's folder without replacing any file that boxseek did not write."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from boxseek.common.errors import DataError
-from boxseek.common.files import check_writable
+from boxseek.common.files import check_writable, file_digest
 from boxseek.data.layout import absolute
 from boxseek.data.problems import some
 
@@ -40,7 +39,12 @@ class OutputFolder:
     def wrote(self, name: Path) -> bool:
         """Whether this file is just as boxseek left it."""
         path, digest = self.path / name, self._digests.get(name.as_posix())
-        return bool(digest) and path.is_file() and not path.is_symlink() and _sha256(path) == digest
+        return (
+            bool(digest)
+            and path.is_file()
+            and not path.is_symlink()
+            and file_digest(path) == digest
+        )
 
     def claim(self, names: Sequence[Path], extra_bytes: int = 0) -> None:
         """Raise DataError unless all these files can be written, with `extra_bytes` to spare."""
@@ -78,7 +82,7 @@ class OutputFolder:
             try:
                 with partial.open("wb") as file:
                     yield file
-                digest = _sha256(partial)
+                digest = file_digest(partial)
                 if _exists(path):  # it may have been edited since it was claimed
                     self._refuse_foreign([name])
                 partial.replace(path)
@@ -156,8 +160,3 @@ def _exists(path: Path) -> bool:
     except FileNotFoundError:
         return False
     return True
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

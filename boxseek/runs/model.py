@@ -1,6 +1,5 @@
 """A trained model on disk: JSON and safetensors, so that loading one runs no code."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -15,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from boxseek.common.errors import ModelError
-from boxseek.common.files import write_atomically
+from boxseek.common.files import digest, write_atomically
 from boxseek.config.schema import FORMAT_1_BACKBONE, Config
 from boxseek.runs.documents import read_document
 
@@ -79,7 +78,7 @@ class StoredModel:
                 for name, a in state.items()
             }
         )
-        stamp = {"format": FORMAT_VERSION, "weights_sha256": hashlib.sha256(content).hexdigest()}
+        stamp = {"format": FORMAT_VERSION, "weights_sha256": digest(content)}
         card = self.card.model_copy(update=stamp)
         write_atomically(folder / WEIGHTS_FILE, content)
         write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
@@ -95,7 +94,7 @@ class StoredModel:
         card = read_document(folder / CARD_FILE, Card, ModelError, FORMAT_VERSION)
         try:
             content = (folder / WEIGHTS_FILE).read_bytes()
-            sha256 = hashlib.sha256(content).hexdigest()
+            sha256 = digest(content)
             arrays = _checked(content, sha256, card.weights_sha256)
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             reason = error.strerror if isinstance(error, OSError) else error

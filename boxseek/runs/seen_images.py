@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from boxseek.common.files import file_digest
 from boxseek.data.dataset import Dataset
-from boxseek.data.duplicates import file_digest
 from boxseek.data.fingerprints import FingerprintIndex, Fingerprints
 
 _HEX_DIGITS = 15  # of a file's SHA-256: 60 bits, which fit an int64

@@ -9,10 +9,10 @@ from typing import Any
 from boxseek.actors.encoder import Encoder
 from boxseek.cluster.pool import Worker
 from boxseek.common.errors import DataError
+from boxseek.common.files import digest
 from boxseek.learner.neck_learner import NeckLearner
 from boxseek.training import minutes
 from boxseek.training.session import Session
-from boxseek.vision.backbones.weights import digest
 
 IMAGES_PER_JOB = 8
 KEYS_PER_CHECK = 512

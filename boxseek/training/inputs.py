@@ -5,8 +5,8 @@ from pathlib import Path
 
 from torch import Tensor
 
+from boxseek.common.files import digest
 from boxseek.data.loading import TrainingData
-from boxseek.vision.backbones.weights import digest
 
 
 @dataclass(frozen=True)

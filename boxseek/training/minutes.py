@@ -6,11 +6,11 @@ import time
 from PIL import Image
 
 from boxseek.common.errors import ConfigError
+from boxseek.common.files import digest
 from boxseek.common.windows import Window
 from boxseek.compute.target import Target
 from boxseek.config.schema import Config
 from boxseek.training.session import Session
-from boxseek.vision.backbones.weights import digest
 from boxseek.vision.tokens import Tokeniser
 
 ENCODING_SHARE = 0.6  # of the whole time, at most

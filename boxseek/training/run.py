@@ -10,6 +10,7 @@ from typing import Any
 from boxseek.cluster.launch import Services, open_engine
 from boxseek.common import VERSION
 from boxseek.common.errors import Interrupted, RunError, Stalled
+from boxseek.common.files import digest, file_digest
 from boxseek.common.progress import Reporter
 from boxseek.config.schema import Config
 from boxseek.data.loading import TrainingData
@@ -21,7 +22,6 @@ from boxseek.training.inputs import Inputs
 from boxseek.training.minutes import refuse_too_short
 from boxseek.training.results import save_results
 from boxseek.training.session import Session
-from boxseek.vision.backbones.weights import digest
 
 
 def run_training(
@@ -36,7 +36,7 @@ def run_training(
     """Train, or go on from the folder's checkpoint. `record` is added to run.json."""
     method = method_for(config)
     backbone = method.read_backbone(config)
-    keys = {s.path: digest(s.path.read_bytes()) for s in (*data.train, *data.held_out)}
+    keys = {s.path: file_digest(s.path) for s in (*data.train, *data.held_out)}
     inputs = Inputs(data, keys, backbone, digest(backbone))
     run_id = uuid.uuid4().hex
     if folder.record.exists():

@@ -1,6 +1,5 @@
 """Torch functions as OpenVINO graphs: traced once and cached, and then run with no torch."""
 
-import hashlib
 import os
 import threading
 import warnings
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from boxseek.common import VERSION
 from boxseek.common.environment import environment
 from boxseek.common.errors import RunError
+from boxseek.common.files import digest
 from boxseek.compute.threads import core_count, in_pool
 from boxseek.vision.cache import FeatureCache
 
@@ -36,7 +36,7 @@ def has_runtime() -> bool:
 def cached(key: object, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """An array that depends on `key` alone. A cache that can't be written only costs time."""
     store = FeatureCache("graphs")
-    name = hashlib.sha256(repr((VERSION, GRAPHS_VERSION, key)).encode()).hexdigest()
+    name = digest(repr((VERSION, GRAPHS_VERSION, key)).encode())
     with suppress(OSError):
         if name in store:
             return store[name]

@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from boxseek.common.errors import RunError
+from boxseek.common.files import digest
 from boxseek.common.windows import Grid
 from boxseek.compute.target import Precision, Target
 from boxseek.config.schema import Config
-from boxseek.vision.backbones.weights import digest
 from boxseek.vision.cache import FeatureCache
 from boxseek.vision.int8_tokens import runs_in_int8
 from boxseek.vision.tokens import Tokens

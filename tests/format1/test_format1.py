@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import boxseek
-from boxseek.data.duplicates import file_digest
+from boxseek.common.files import file_digest
 from boxseek.data.loading import load_for_training
 from boxseek.runs.model import StoredModel
 from boxseek.training.inputs import Inputs

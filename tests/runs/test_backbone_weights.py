@@ -8,16 +8,11 @@ import pytest
 from huggingface_hub import constants
 
 from boxseek.common.errors import ModelError
+from boxseek.common.files import digest
 from boxseek.config.presets import PRESETS, build_config
 from boxseek.runs.model import Card
 from boxseek.vision.backbones import weights
-from boxseek.vision.backbones.weights import (
-    Pin,
-    checkpoint_of,
-    digest,
-    read_checkpoint,
-    revision_of,
-)
+from boxseek.vision.backbones.weights import Pin, checkpoint_of, read_checkpoint, revision_of
 
 OLD, NEW = "a" * 40, "b" * 40
 FILES = {OLD: b"the first upload", NEW: b"a later upload"}

@@ -7,11 +7,12 @@ from PIL import Image
 import boxseek
 from boxseek.actors.encoder import Encoder
 from boxseek.common.errors import ModelError
+from boxseek.common.files import digest
 from boxseek.common.windows import Grid
 from boxseek.config.presets import build_config
 from boxseek.data.objects import Objects
 from boxseek.vision.augment import augment
-from boxseek.vision.backbones.weights import digest, read_checkpoint
+from boxseek.vision.backbones.weights import read_checkpoint
 from boxseek.vision.store import FeatureStore
 
 BRIEF = {"neck.updates": 1, "learner.updates": 1}

@@ -1,12 +1,12 @@
 """Finds a backbone's weights: in a folder, in the Hugging Face cache, or on the Hub."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from boxseek.common.errors import ModelError
+from boxseek.common.files import digest
 from boxseek.runs.model import Card
 
 WEIGHTS_FILE = "model.safetensors"
@@ -74,10 +74,6 @@ def revision_of(name: str, sha256: str) -> str | None:
             return pin.revision
     cached = None if name in PINS or _is_folder(name) else _cached(name, "main")
     return cached.parent.name if cached else None  # a snapshot's folder is named for its commit
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _is_folder(name: str) -> bool:
